@@ -1,0 +1,1 @@
+//! Compiles an LLVM module for the host and loads it.

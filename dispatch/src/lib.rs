@@ -1,0 +1,1 @@
+//! One launch: arguments, signature, cache, back end, queue.

@@ -1,0 +1,1 @@
+"""A JIT compiler for SYCL-style kernels written in Python."""

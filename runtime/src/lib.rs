@@ -1,0 +1,1 @@
+//! SYCL's object model over a small driver trait.

@@ -1,0 +1,1 @@
+//! Translates an LLVM module to SPIR-V.
