@@ -1,5 +1,14 @@
 //! Typing, the IR and its passes, the LLVM lowering and the caches.
 
+mod constant;
 mod dtype;
+mod function;
+pub mod signature;
+pub mod syntax;
 
+pub use constant::{CaptureId, Constant, ExceptionClass, Namespace, Record, Refusal};
 pub use dtype::{DType, Kind};
+pub use function::{CacheInfo, Function, Library, Options, Role, Template};
+pub use signature::{
+    ArgumentType, ArrayType, Declaration, Declared, ItemType, Layout, ScalarType, Signature, Space,
+};
