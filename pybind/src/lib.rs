@@ -1,8 +1,12 @@
 //! The native module of the Python package.
 
+mod errors;
+mod kernel;
+
 use pyo3::prelude::*;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    kernel::register(module)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))
 }

@@ -1,0 +1,212 @@
+"""Captures a function's text when it is decorated, and parses it when it is first used."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import linecache
+import os
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from types import CodeType, FunctionType
+
+from syclone.errors import TypingError
+
+Definition = ast.FunctionDef | ast.Lambda
+
+# A file written after this may differ from the code that was loaded from it. The margin covers the
+# coarse clock of file systems.
+_IMPORTED_AT = time.time() - 2.0
+_FROM_SOURCE = "use `kernel.from_source(text, namespace)`, which works anywhere"
+
+
+class Source:
+    """The text of one function, as it was when it was captured."""
+
+    def __init__(self, name: str, file: str, lines: Sequence[str], code: CodeType | None = None) -> None:
+        self.name = name
+        self.file = file
+        self.lines = lines
+        """The whole file, with line endings."""
+        self._code = code
+        """Finds the function in `lines`. Without it, the function is the only one there."""
+
+    def parse(self) -> Definition:
+        """Returns a fresh syntax tree, with the file's own line and column numbers."""
+        try:
+            node = self._parse_block() or self._parse_file()
+        except SyntaxError:
+            node = None
+        except (RecursionError, MemoryError):
+            raise TypingError(f"`{self.name}` is nested too deeply for Python's parser") from None
+        if node is None:
+            raise TypingError(f"`{self.name}` cannot be found in {self.file}\n   = help: {_FROM_SOURCE}")
+        return node
+
+    def excerpt(self) -> tuple[int, str]:
+        """Returns the number of the function's first line, and its text without its neighbours'."""
+        node = self.parse()
+        if isinstance(node, ast.Lambda):
+            return node.lineno, f"({ast.get_source_segment(''.join(self.lines), node)})\n"
+        return node.lineno, "".join(self.lines[node.lineno - 1 : node.end_lineno])
+
+    def _parse_block(self) -> Definition | None:
+        """Parses only the lines that the indentation gives to the function, since files can be long."""
+        if self._code is None:
+            start = next(index for index, line in enumerate(self.lines) if line.strip())
+            return _first_definition(self._parse_lines(start, len(self.lines)))
+        start = self._code.co_firstlineno - 1
+        if self._code.co_name == "<lambda>" or start >= len(self.lines):
+            return None
+        try:
+            node = _first_definition(self._parse_lines(start, _block_end(self.lines, start)))
+        except SyntaxError:
+            # The block was cut inside a string or brackets, whose lines may have any indentation.
+            return None
+        return node if isinstance(node, ast.FunctionDef) and node.name == self._code.co_name else None
+
+    def _parse_lines(self, start: int, end: int) -> ast.AST:
+        # An indented block is parsed as the body of an `if`: dedenting would move its columns.
+        opening = "if 1:\n" if _indentation(self.lines[start]) else ""
+        return _parse(opening + "\n" * (start - bool(opening)) + "".join(self.lines[start:end]), self.file)
+
+    def _parse_file(self) -> Definition | None:
+        code = self._code
+        if code is None:
+            return None
+        nodes = ast.walk(_parse("".join(self.lines), self.file))
+        if code.co_name == "<lambda>":
+            lambdas = [n for n in nodes if isinstance(n, ast.Lambda) and n.lineno == code.co_firstlineno]
+            return _pick_lambda(lambdas, code)
+        named = (n for n in nodes if isinstance(n, ast.FunctionDef) and n.name == code.co_name)
+        return next((n for n in named if _first_line(n) == code.co_firstlineno), None)
+
+
+def source_of(function: FunctionType) -> Source:
+    """Captures the text of a plain Python function."""
+    code = function.__code__
+    linecache.lazycache(code.co_filename, function.__globals__)
+    return _capture(code, id(code))
+
+
+@functools.lru_cache(maxsize=256)
+def _capture(code: CodeType, _identity: int) -> Source:
+    """The closures of one `def` share a capture. Code from different files can be equal, hence the id."""
+    name, file = code.co_name, code.co_filename
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise TypingError(f"`{name}` is an `async def`, which cannot run on a device")
+    if _written_lately(file):
+        # The text that was read for an earlier function may still be the right one.
+        lines = linecache.getlines(file)
+        if not _compiles_to(lines, code):
+            lines = linecache.updatecache(file)
+        if not _compiles_to(lines, code):
+            raise TypingError(
+                f"{file} has changed since `{name}` was loaded from it\n"
+                f"   = help: reload the module, or {_FROM_SOURCE}"
+            )
+    else:
+        linecache.checkcache(file)
+        lines = linecache.getlines(file)
+        if not lines or file == "<string>":
+            # Python 3.13 keeps interactive input elsewhere, and files `python -c` under `exec`'s name.
+            lines = _interactive_lines(code)
+    if not lines:
+        raise TypingError(
+            f"Python keeps no source for `{name}`, defined in {file}\n   = help: {_FROM_SOURCE}"
+        )
+    return Source(name, file, lines, code)
+
+
+def _written_lately(file: str) -> bool:
+    try:
+        return os.stat(file).st_mtime >= _IMPORTED_AT
+    except (OSError, ValueError):
+        return False
+
+
+def _interactive_lines(code: CodeType) -> list[str]:
+    try:
+        lines = inspect.findsource(code)[0]
+    except OSError:
+        return []
+    return lines if code.co_filename != "<string>" or _compiles_to(lines, code) else []
+
+
+def _compiles_to(lines: Sequence[str], code: CodeType) -> bool:
+    # pytest rewrites `assert`, so only the place of such a function can be compared.
+    rewritten = "@pytest_ar" in code.co_names
+    return any(
+        (other.co_name, other.co_firstlineno) == (code.co_name, code.co_firstlineno)
+        and (rewritten or other.replace(co_flags=code.co_flags) == code)
+        for other in _code_objects("".join(lines))
+    )
+
+
+@functools.lru_cache(maxsize=2)
+def _code_objects(text: str) -> list[CodeType]:
+    def walk(code: CodeType) -> Iterator[CodeType]:
+        yield code
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                yield from walk(constant)
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return list(walk(compile(text, "<captured>", "exec", dont_inherit=True)))
+    except (SyntaxError, ValueError):
+        return []
+
+
+def _parse(text: str, file: str) -> ast.AST:
+    if "\\" not in text:
+        return ast.parse(text, file)
+    # Python has already warned of any bad escape sequence, when it loaded the function.
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(text, file)
+
+
+def _indentation(line: str) -> int:
+    return len(line) - len(line.lstrip(" \t"))
+
+
+def _block_end(lines: Sequence[str], start: int) -> int:
+    """The index of the first line of code after a `def` that is indented no further than it."""
+    indentation = _indentation(lines[start])
+    inside = False
+    for index in range(start, len(lines)):
+        text = lines[index].lstrip()
+        if text and text[0] not in "#)" and _indentation(lines[index]) <= indentation:
+            if inside:
+                return index
+            inside = text.startswith("def")
+    return len(lines)
+
+
+def _first_line(node: ast.FunctionDef) -> int:
+    return node.decorator_list[0].lineno if node.decorator_list else node.lineno
+
+
+def _first_definition(tree: ast.AST) -> Definition | None:
+    return next((node for node in ast.walk(tree) if isinstance(node, Definition)), None)
+
+
+def _pick_lambda(candidates: list[ast.Lambda], code: CodeType) -> ast.Lambda | None:
+    """Of the lambdas that start on one line, the innermost whose body holds the code's instructions."""
+    if len(candidates) == 1:
+        return candidates[0]
+    spans = [
+        ((line, column), (end_line, end_column))
+        for line, end_line, column, end_column in code.co_positions()
+        if line and end_line and column is not None and end_column
+    ]
+
+    def held(node: ast.Lambda) -> int:
+        body = node.body
+        start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+        return sum(start <= first and last <= end for first, last in spans)
+
+    best = max(candidates, key=lambda node: (held(node), node.col_offset), default=None)
+    return best if best is not None and held(best) else None
