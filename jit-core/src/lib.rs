@@ -1,5 +1,6 @@
 //! Typing, the IR and its passes, the LLVM lowering and the caches.
 
+pub mod codegen;
 mod constant;
 mod dtype;
 mod function;
