@@ -29,3 +29,11 @@ class KernelFault(SycloneError):
 
 class BarrierError(KernelFault, builtins.RuntimeError):
     """Only part of a work-group reached a barrier."""
+
+
+class RaceError(KernelFault, builtins.RuntimeError):
+    """The simulator saw two work-items use one element, one of them writing it, with nothing between."""
+
+
+class UnwrittenReadError(KernelFault, builtins.RuntimeError):
+    """The simulator saw a read of local or private memory that had not been written."""

@@ -1,0 +1,159 @@
+"""A work-item's place in its launch. In every linear id the last dimension is the fastest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+
+class Item:
+    """One work-item of a launch over a `Range` (`sycl::item`)."""
+
+    __slots__ = ("_extent", "_index")
+
+    def __init__(self, extent: Sequence[int], index: Sequence[int]) -> None:
+        self._extent = tuple(extent)
+        self._index = tuple(index)
+
+    @property
+    def dimensions(self) -> int:
+        """The rank of the range: 1, 2 or 3."""
+        return len(self._extent)
+
+    def get_id(self, idx: int) -> int:
+        """Return this item's position along dimension `idx`."""
+        return _along(self._index, idx)
+
+    def get_linear_id(self) -> int:
+        """Return this item's position in the flattened range."""
+        return _flatten(self._index, self._extent)
+
+    def get_range(self, idx: int) -> int:
+        """Return the number of items along dimension `idx`."""
+        return _along(self._extent, idx)
+
+    def get_linear_range(self) -> int:
+        """Return the number of items in the launch."""
+        return prod(self._extent)
+
+    def __repr__(self) -> str:
+        return f"<Item {self._index} of {self._extent}>"
+
+
+class Group:
+    """The work-group of a work-item (`sycl::group`). `NdItem.get_group` returns it."""
+
+    __slots__ = ("_group_range", "_index", "_leader", "_local_range")
+
+    def __init__(
+        self, local_range: Sequence[int], group_range: Sequence[int], index: Sequence[int], leader: bool
+    ) -> None:
+        self._local_range = tuple(local_range)
+        self._group_range = tuple(group_range)
+        self._index = tuple(index)
+        self._leader = leader
+
+    @property
+    def dimensions(self) -> int:
+        """The rank of the range: 1, 2 or 3."""
+        return len(self._index)
+
+    @property
+    def leader(self) -> bool:
+        """Whether the calling work-item is the one whose local id is 0."""
+        return self._leader
+
+    def get_group_id(self, dim: int) -> int:
+        """Return this group's position among the groups along dimension `dim`."""
+        return _along(self._index, dim)
+
+    def get_group_linear_id(self) -> int:
+        """Return this group's position among all the groups."""
+        return _flatten(self._index, self._group_range)
+
+    def get_group_range(self, dim: int) -> int:
+        """Return the number of groups along dimension `dim`."""
+        return _along(self._group_range, dim)
+
+    def get_group_linear_range(self) -> int:
+        """Return the number of groups in the launch."""
+        return prod(self._group_range)
+
+    def get_local_range(self, dim: int) -> int:
+        """Return the number of items in a group along dimension `dim`."""
+        return _along(self._local_range, dim)
+
+    def get_local_linear_range(self) -> int:
+        """Return the number of items in a group."""
+        return prod(self._local_range)
+
+    def __repr__(self) -> str:
+        return f"<Group {self._index} of {self._group_range}>"
+
+
+class NdItem:
+    """One work-item of a launch over an `NdRange` (`sycl::nd_item`)."""
+
+    __slots__ = ("_global", "_group", "_local")
+
+    def __init__(self, global_item: Item, local_item: Item, group: Group) -> None:
+        self._global = global_item
+        self._local = local_item
+        self._group = group
+
+    @property
+    def dimensions(self) -> int:
+        """The rank of the range: 1, 2 or 3."""
+        return self._global.dimensions
+
+    def get_global_id(self, idx: int) -> int:
+        """Return this item's position in the launch along dimension `idx`."""
+        return self._global.get_id(idx)
+
+    def get_global_linear_id(self) -> int:
+        """Return this item's position in the flattened global range."""
+        return self._global.get_linear_id()
+
+    def get_global_range(self, idx: int) -> int:
+        """Return the number of items in the launch along dimension `idx`."""
+        return self._global.get_range(idx)
+
+    def get_global_linear_range(self) -> int:
+        """Return the number of items in the launch."""
+        return self._global.get_linear_range()
+
+    def get_local_id(self, idx: int) -> int:
+        """Return this item's position in its group along dimension `idx`."""
+        return self._local.get_id(idx)
+
+    def get_local_linear_id(self) -> int:
+        """Return this item's position in its flattened group."""
+        return self._local.get_linear_id()
+
+    def get_local_range(self, idx: int) -> int:
+        """Return the number of items in a group along dimension `idx`."""
+        return self._local.get_range(idx)
+
+    def get_local_linear_range(self) -> int:
+        """Return the number of items in a group."""
+        return self._local.get_linear_range()
+
+    def get_group(self) -> Group:
+        """Return this item's work-group."""
+        return self._group
+
+    def __repr__(self) -> str:
+        return f"<NdItem: global {self._global}, local {self._local}, {self._group}>"
+
+
+def _along(values: tuple[int, ...], dimension: int) -> int:
+    if not 0 <= dimension < len(values):
+        raise IndexError(f"dimension {dimension} is out of bounds for a range of rank {len(values)}")
+    return values[dimension]
+
+
+def _flatten(index: tuple[int, ...], extent: tuple[int, ...]) -> int:
+    linear = 0
+    for position, size in zip(index, extent, strict=True):
+        linear = linear * size + position
+    return linear
