@@ -2,6 +2,7 @@
 
 pub mod codegen;
 mod constant;
+pub mod disk;
 mod dtype;
 mod function;
 pub mod signature;

@@ -1,0 +1,6 @@
+//! Keeps the static LLVM's symbols private, so that it can share a process with other copies of LLVM.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-link-arg-cdylib=-Wl,--exclude-libs,ALL");
+}
