@@ -8,8 +8,8 @@ use std::{env, fs, io};
 const COMPONENTS: [&str; 6] = ["native", "nvptx", "orcjit", "passes", "irreader", "linker"];
 
 /// Everything that decides what code a kernel becomes, from the workspace's root.
-const SOURCES: [&str; 5] =
-    ["Cargo.lock", "jit-core/src", "cpu-backend/src", "spirv-backend/src", "dispatch/src"];
+const SOURCES: [&str; 6] =
+    ["Cargo.lock", "jit-core/src", "cpu-backend/src", "spirv-backend/src", "ptx-backend/src", "dispatch/src"];
 
 const PREFIX: &str = "LLVM_SYS_221_PREFIX";
 

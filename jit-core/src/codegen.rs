@@ -6,24 +6,23 @@ use std::cell::OnceCell;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
-use std::{ptr, slice, thread};
+use std::{iter, ptr, slice, thread};
 
 use inkwell::OptimizationLevel;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, RelocMode, Target, TargetMachine, TargetTriple};
-use llvm_sys::LLVMDiagnosticSeverity;
-use llvm_sys::core::{
-    LLVMContextSetDiagnosticHandler, LLVMDisposeMemoryBuffer, LLVMDisposeMessage, LLVMGetBufferSize,
-    LLVMGetBufferStart, LLVMGetDiagInfoDescription, LLVMGetDiagInfoSeverity, LLVMGetModuleContext,
-};
+use llvm_sys::bit_reader::LLVMGetBitcodeModuleInContext2;
+use llvm_sys::core::*;
 use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
 use llvm_sys::error_handling::LLVMInstallFatalErrorHandler;
-use llvm_sys::prelude::{LLVMDiagnosticInfoRef, LLVMModuleRef};
+use llvm_sys::linker::LLVMLinkModules2;
+use llvm_sys::prelude::{LLVMDiagnosticInfoRef, LLVMModuleRef, LLVMValueRef};
 use llvm_sys::target_machine::{
     LLVMCodeGenFileType, LLVMTargetMachineEmitToMemoryBuffer, LLVMTargetMachineRef,
 };
 use llvm_sys::transforms::pass_builder::LLVMRunPasses;
+use llvm_sys::{LLVMDiagnosticSeverity, LLVMLinkage};
 
 /// A back end's failure. The message is complete.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -100,6 +99,35 @@ pub fn optimise(module: &Module, passes: &CStr) -> Result<(), Error> {
     let passes = passes.to_owned();
     // SAFETY: `supervise` lends the module, and the machine is optional.
     supervise(module, move |module| unsafe { run_passes(module, &passes, ptr::null_mut()) })
+}
+
+/// Copies into `module` the functions that it calls from a bitcode library, and makes them internal.
+pub fn link_library(module: &Module, bitcode: &'static [u8]) -> Result<(), Error> {
+    // SAFETY: `supervise` lends the module and its context. The library takes over the buffer, and the
+    // linker takes over the library.
+    supervise(module, move |module| unsafe {
+        let buffer =
+            LLVMCreateMemoryBufferWithMemoryRange(bitcode.as_ptr().cast(), bitcode.len(), c"".as_ptr(), 0);
+        let mut library = ptr::null_mut();
+        if LLVMGetBitcodeModuleInContext2(LLVMGetModuleContext(module), buffer, &mut library) != 0 {
+            return Err(failure("the library is not bitcode"));
+        }
+        LLVMSetTarget(library, LLVMGetTarget(module));
+        LLVMSetDataLayout(library, LLVMGetDataLayoutStr(module));
+        // With this linkage, the body of a function that nothing calls is never even read.
+        for function in definitions(library) {
+            LLVMSetLinkage(function, LLVMLinkage::LLVMLinkOnceODRLinkage);
+        }
+        if LLVMLinkModules2(module, library) != 0 {
+            return Err(failure("the library does not link"));
+        }
+        for function in definitions(module) {
+            if LLVMGetLinkage(function) == LLVMLinkage::LLVMLinkOnceODRLinkage {
+                LLVMSetLinkage(function, LLVMLinkage::LLVMInternalLinkage);
+            }
+        }
+        Ok(())
+    })
 }
 
 /// Converts the result of a call to LLVM's C API.
@@ -236,6 +264,19 @@ unsafe fn emit(
             slice::from_raw_parts(LLVMGetBufferStart(buffer).cast(), LLVMGetBufferSize(buffer)).to_vec();
         LLVMDisposeMemoryBuffer(buffer);
         Ok(bytes)
+    }
+}
+
+/// # Safety
+///
+/// `module` must be alive.
+unsafe fn definitions(module: LLVMModuleRef) -> Vec<LLVMValueRef> {
+    let present = |function: LLVMValueRef| (!function.is_null()).then_some(function);
+    // SAFETY: by this function's contract.
+    unsafe {
+        iter::successors(present(LLVMGetFirstFunction(module)), |&last| present(LLVMGetNextFunction(last)))
+            .filter(|&function| LLVMIsDeclaration(function) == 0)
+            .collect()
     }
 }
 

@@ -69,6 +69,7 @@ impl Filter {
     /// Whether the driver could have a device that matches.
     fn asks(&self, kind: DriverKind) -> bool {
         self.backend.is_none_or(|backend| match kind {
+            DriverKind::Cuda => backend == Backend::Cuda,
             DriverKind::OpenCl => backend == Backend::OpenCl,
             DriverKind::NativeCpu => backend == Backend::NativeCpu,
         })

@@ -28,8 +28,8 @@ pub mod staging;
 
 pub use context::Context;
 pub use device::{Aspect, Backend, CodeFormat, Device, DeviceInfo, DeviceType};
-pub use drivers::DriverKind;
 pub use drivers::native_cpu::{CostEstimate, Entry, INTERRUPTED, Job, NativeTask, Worker, thread_count};
+pub use drivers::{DriverKind, cuda};
 pub use error::{Error, Fault, Result};
 pub use event::{Completion, Event, EventStatus, Interrupt, Profile};
 pub use geometry::Geometry;

@@ -1,5 +1,6 @@
 //! The drivers, each loaded on first use.
 
+pub mod cuda;
 pub(crate) mod native_cpu;
 mod opencl;
 
@@ -13,6 +14,8 @@ use crate::driver::Found;
 /// A driver. Where devices tie, the order here is the order of preference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumCount, EnumIter)]
 pub enum DriverKind {
+    #[strum(serialize = "cuda")]
+    Cuda,
     #[strum(serialize = "opencl")]
     OpenCl,
     #[strum(serialize = "native_cpu")]
@@ -32,6 +35,7 @@ impl DriverKind {
 
     fn discover(self) -> Result<Vec<Found>, String> {
         match self {
+            Self::Cuda => cuda::discover(),
             Self::OpenCl => opencl::discover(),
             Self::NativeCpu => Ok(vec![native_cpu::discover()]),
         }

@@ -1,0 +1,48 @@
+//! Compiles an LLVM module to PTX, which NVIDIA's driver assembles.
+//!
+//! The module holds a `ptx_kernel` named `kernel`, and may call libdevice's `__nv_*` functions.
+
+mod atomics;
+mod libdevice;
+
+use std::ffi::CStr;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use inkwell::module::Module;
+use inkwell::targets::{InitializationConfig, Target};
+use jit_core::codegen::Generator;
+
+pub use jit_core::codegen::Error;
+
+/// Gives `module` the GPU's triple and data layout, from which instructions take their alignment.
+pub fn configure(module: &Module) -> Result<(), Error> {
+    GENERATORS[0].configure(module)
+}
+
+/// Optimises `module` in place, and returns PTX for a GPU of this compute capability, such as 90.
+///
+/// If the module needs libdevice, that is looked for in `package_dirs` and in CUDA toolkits.
+pub fn compile(module: &Module, capability: u32, package_dirs: &[PathBuf]) -> Result<String, Error> {
+    let newest = ARCHITECTURES.iter().rposition(|&architecture| architecture <= capability);
+    let generator =
+        &GENERATORS[newest.ok_or_else(|| Error(format!("sm_{capability} is too old for syclone")))?];
+    generator.configure(module)?;
+    atomics::legalise(module);
+    libdevice::link(module, package_dirs)?;
+    generator.assembly(module, PASSES)
+}
+
+/// PTX runs on every GPU that is newer than its target, and later targets add nothing that is used here.
+const ARCHITECTURES: [u32; 3] = [70, 80, 90];
+
+static GENERATORS: LazyLock<[Generator; ARCHITECTURES.len()]> = LazyLock::new(|| {
+    Target::initialize_nvptx(&InitializationConfig::default());
+    // Drivers have taken this version of PTX since CUDA 11.8.
+    ARCHITECTURES
+        .map(|architecture| Generator::new("nvptx64-nvidia-cuda", &format!("sm_{architecture}"), "+ptx78"))
+});
+
+/// `nvvm-reflect` settles libdevice's questions about the target, so that the other answers fold away.
+const PASSES: &CStr = c"nvvm-reflect,always-inline,globaldce,\
+    function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),gvn)";
