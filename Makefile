@@ -1,9 +1,13 @@
-# Each target installs what it needs: system packages with apt, and Python packages into .venv.
+# Each target installs what it needs: system packages with scripts/system-packages, and Python packages
+# into .venv.
 
 PYTHON ?= python3
 # `PROFILE=dev` builds faster, with overflow checks and debug assertions.
 PROFILE ?= release
 PYTEST_ARGS ?= -n auto
+
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+export LIBRARY_PATH := $(if $(LIBRARY_PATH),$(LIBRARY_PATH):)$(CURDIR)/.tools/lib
 
 BIN := .venv/bin
 BUILT := $(or $(CARGO_TARGET_DIR),target)/$(patsubst dev,debug,$(PROFILE))
@@ -41,7 +45,7 @@ toolchain:
 	scripts/system-packages llvm
 
 clean:
-	rm -rf .venv dist target python/syclone/_native.abi3.so
+	rm -rf .tools .venv dist target python/syclone/_native.abi3.so
 
 $(BIN)/python:
 	PYTHON=$(PYTHON) scripts/system-packages venv
