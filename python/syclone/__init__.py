@@ -1,7 +1,8 @@
 """A JIT compiler for SYCL-style kernels written in Python."""
 
 from syclone import errors
-from syclone._native import NdRange, Range, __version__
+from syclone._arrays import asarray, empty, from_dlpack, full, ones, zeros
+from syclone._native import Array, NdRange, Range, __version__, asnumpy
 from syclone._types import (
     DpnpNdArray,
     ItemType,
@@ -36,18 +37,22 @@ from syclone._types import (
 )
 
 __all__ = [
+    "Array",
     "DpnpNdArray",
     "ItemType",
     "NdItemType",
     "NdRange",
     "Range",
     "__version__",
+    "asarray",
+    "asnumpy",
     "b1",
     "bool_",
     "boolean",
     "complex64",
     "complex128",
     "double",
+    "empty",
     "errors",
     "f4",
     "f8",
@@ -55,6 +60,8 @@ __all__ = [
     "float32",
     "float64",
     "float_",
+    "from_dlpack",
+    "full",
     "i4",
     "i8",
     "int8",
@@ -62,6 +69,7 @@ __all__ = [
     "int32",
     "int64",
     "none",
+    "ones",
     "u4",
     "u8",
     "uint8",
@@ -70,4 +78,5 @@ __all__ = [
     "uint64",
     "usm_ndarray",
     "void",
+    "zeros",
 ]

@@ -37,3 +37,35 @@ class RaceError(KernelFault, builtins.RuntimeError):
 
 class UnwrittenReadError(KernelFault, builtins.RuntimeError):
     """The simulator saw a read of local or private memory that had not been written."""
+
+
+class InvalidValueError(SycloneError, ValueError):
+    """The runtime was asked for something that no device could do."""
+
+
+class SyclDeviceCreationError(DeviceError, ValueError):
+    """A filter string is malformed, or no device matches it."""
+
+
+class SyclContextCreationError(DeviceError):
+    """A context cannot be made for these devices."""
+
+
+class SyclQueueCreationError(DeviceError):
+    """A queue cannot be made for this device."""
+
+
+class SyclProgramCompilationError(DeviceError):
+    """A program is damaged, does not compile, or is in a form that the device does not take."""
+
+
+class SyclKernelSubmitError(LaunchError, TypeError):
+    """The arguments of `SyclQueue.submit` do not fit the kernel."""
+
+
+class SyclKernelInvalidRangeError(LaunchError):
+    """The range of `SyclQueue.submit` does not fit itself or the device."""
+
+
+class USMAllocationError(DeviceError, MemoryError):
+    """A device has no room for an allocation."""

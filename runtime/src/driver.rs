@@ -105,7 +105,7 @@ pub(crate) enum Command<'a> {
     Native(Job<'a>),
     /// Either side may be ordinary host memory. They do not overlap, and `bytes > 0`.
     Copy { to: usize, from: usize, bytes: usize },
-    /// The pattern has 1, 2, 4, 8 or 16 bytes, which divides `to` and `bytes > 0`.
+    /// The pattern has 1, 2, 4, 8 or 16 bytes, which divides `to` and `bytes > 0`. It waits for no event.
     Fill { to: usize, pattern: &'a [u8], bytes: usize },
     /// Holds up later commands until the events that it waits for are complete or, if there are none,
     /// until all earlier commands are.

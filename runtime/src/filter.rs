@@ -1,4 +1,5 @@
 //! Filter strings: `backend:type:number`, with any part left out, or a comma-separated list of those.
+//! A leading `sycl:` picks among the SYCL runtime's devices, in place of those of our own drivers.
 
 use std::fmt::Write;
 
@@ -8,6 +9,7 @@ use crate::{Backend, Device, DeviceType, DriverKind, Error, Platform, Result};
 
 #[derive(Debug, PartialEq)]
 struct Filter {
+    sycl: bool,
     backend: Option<Backend>,
     device_type: Option<DeviceType>,
     /// A position among the devices that match the other parts.
@@ -35,9 +37,10 @@ pub(crate) fn name(device: Device) -> String {
     if backend == Backend::NativeCpu {
         return backend.to_string();
     }
-    let filter = Filter { backend: Some(backend), device_type: Some(device_type), number: None };
+    let sycl = !device.platform().is_listed();
+    let filter = Filter { sycl, backend: Some(backend), device_type: Some(device_type), number: None };
     let number = filter.devices().iter().take_while(|&&other| other != device).count();
-    format!("{backend}:{device_type}:{number}")
+    format!("{}{backend}:{device_type}:{number}", if sycl { "sycl:" } else { "" })
 }
 
 fn no_match(text: &str, filters: &[Filter]) -> Error {
@@ -58,27 +61,38 @@ fn no_match(text: &str, filters: &[Filter]) -> Error {
 impl Filter {
     fn parse(text: &str) -> Option<Self> {
         let mut parts = text.trim().split(':').peekable();
+        let sycl = parts.next_if_eq(&"sycl").is_some();
         let backend = parts.peek().and_then(|part| part.parse().ok());
         parts.next_if(|_| backend.is_some());
         let device_type = parts.peek().and_then(|part| part.parse().ok());
         parts.next_if(|_| device_type.is_some());
         let number = parts.next().map(str::parse).transpose().ok()?;
-        parts.next().is_none().then_some(Self { backend, device_type, number })
+        parts.next().is_none().then_some(Self { sycl, backend, device_type, number })
     }
 
     /// Whether the driver could have a device that matches.
     fn asks(&self, kind: DriverKind) -> bool {
+        if self.sycl {
+            return kind == DriverKind::Sycl;
+        }
         self.backend.is_none_or(|backend| match kind {
             DriverKind::Cuda => backend == Backend::Cuda,
+            DriverKind::Sycl => backend == Backend::LevelZero,
             DriverKind::OpenCl => backend == Backend::OpenCl,
             DriverKind::NativeCpu => backend == Backend::NativeCpu,
         })
     }
 
     fn devices(&self) -> Vec<Device> {
-        let platforms =
-            DriverKind::iter().filter(|&kind| self.asks(kind)).filter_map(|kind| kind.platforms().ok());
-        let mut matches = platforms.flatten().flat_map(Platform::devices).copied().filter(|device| {
+        let platforms: Vec<Platform> = if self.sycl {
+            DriverKind::Sycl.platforms().unwrap_or_default().to_vec()
+        } else {
+            DriverKind::iter()
+                .filter(|&kind| self.asks(kind))
+                .flat_map(DriverKind::listed_platforms)
+                .collect()
+        };
+        let mut matches = platforms.iter().flat_map(Platform::devices).copied().filter(|device| {
             self.backend.is_none_or(|backend| backend == device.backend())
                 && self.device_type.is_none_or(|device_type| device_type == device.info().device_type)
         });

@@ -29,6 +29,7 @@ pub mod staging;
 pub use context::Context;
 pub use device::{Aspect, Backend, CodeFormat, Device, DeviceInfo, DeviceType};
 pub use drivers::native_cpu::{CostEstimate, Entry, INTERRUPTED, Job, NativeTask, Worker, thread_count};
+pub use drivers::sycl::interop as sycl;
 pub use drivers::{DriverKind, cuda};
 pub use error::{Error, Fault, Result};
 pub use event::{Completion, Event, EventStatus, Interrupt, Profile};
@@ -39,7 +40,7 @@ pub use ledger::{collect_finished, shutdown};
 pub use memory::{Memory, UsmKind};
 pub use platform::{Platform, PlatformInfo};
 pub use program::Program;
-pub use queue::{Queue, QueueOptions};
+pub use queue::{Neighbour, Queue, QueueOptions};
 pub use search::{add_package_dirs, package_dirs};
 
 /// Locks a mutex whose data stays consistent even if a holder panicked.

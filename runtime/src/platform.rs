@@ -36,7 +36,7 @@ identified_by_id!(Platform);
 impl Platform {
     /// Every platform, loading every driver.
     pub fn all() -> Vec<Self> {
-        DriverKind::iter().filter_map(|kind| kind.platforms().ok()).flatten().copied().collect()
+        DriverKind::iter().flat_map(DriverKind::listed_platforms).collect()
     }
 
     pub fn info(&self) -> &'static PlatformInfo {
@@ -96,6 +96,10 @@ impl Platform {
         let devices = found.devices.into_iter().map(|(object, info)| Device::new(platform, object, info));
         platform.0.devices.get_or_init(|| devices.collect());
         platform
+    }
+
+    pub(crate) fn is_listed(&self) -> bool {
+        self.0.kind != DriverKind::Sycl || self.info().backend == Backend::LevelZero
     }
 
     /// The only way to a driver, so that a forked child gets an error where the driver would hang.

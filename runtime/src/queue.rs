@@ -28,12 +28,22 @@ pub struct QueueOptions {
     pub profiling: bool,
 }
 
+/// Another library that submits to the same queue, and keeps its own record of the order of its work.
+pub trait Neighbour: Send + Sync {
+    /// Its work in flight, which ours must follow.
+    fn pending(&self) -> Result<Vec<Event>>;
+
+    /// Makes its later work follow `event`.
+    fn follow(&self, event: &Event) -> Result<()>;
+}
+
 struct Inner {
     id: u64,
     ledger: PerProcess<Arc<Ledger>>,
     object: Object,
     /// A second queue, for copies that must not wait behind this one's kernels.
     side: OnceLock<Object>,
+    neighbour: OnceLock<Box<dyn Neighbour>>,
     options: QueueOptions,
     device: Device,
     context: Context,
@@ -66,10 +76,27 @@ impl Queue {
         self.0.options
     }
 
+    /// Runs the completions of its commands that are over. It never waits for the device.
+    pub fn collect_finished(&self) {
+        self.ledger().collect();
+    }
+
+    pub fn has_neighbour(&self) -> bool {
+        self.0.neighbour.get().is_some()
+    }
+
+    /// Orders this queue's commands with those of `neighbour`, unless it has one already.
+    pub fn set_neighbour(&self, neighbour: Box<dyn Neighbour>) {
+        let _ = self.0.neighbour.set(neighbour);
+    }
+
     /// Waits for everything submitted so far.
     #[inline]
     pub fn wait(&self, interrupt: Interrupt<'_>) -> Result<()> {
         self.driver()?;
+        if let Some(neighbour) = self.0.neighbour.get() {
+            neighbour.pending()?.iter().try_for_each(|event| event.settle(interrupt))?;
+        }
         let ledger = self.ledger();
         if ledger.owes() {
             ledger.settle(interrupt)?;
@@ -244,8 +271,12 @@ impl Queue {
         options: QueueOptions,
         object: Object,
     ) -> Self {
-        let (id, ledger, side) = (fresh_id(), PerProcess::new(), OnceLock::new());
-        Self(Arc::new(Inner { id, ledger, object, side, options, device, context }))
+        let (id, ledger, side, neighbour) = (fresh_id(), PerProcess::new(), OnceLock::new(), OnceLock::new());
+        Self(Arc::new(Inner { id, ledger, object, side, neighbour, options, device, context }))
+    }
+
+    pub(crate) fn is_last_handle(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
     }
 
     pub(crate) fn target(&self) -> Target<'_> {
@@ -302,8 +333,12 @@ impl Queue {
         interrupt: Interrupt<'_>,
     ) -> Result<Event> {
         let (driver, ledger) = (self.driver()?, self.ledger());
+        let neighbour = self.0.neighbour.get();
+        let theirs = neighbour.map(|neighbour| neighbour.pending()).transpose()?.unwrap_or_default();
+        // A barrier with no events already waits for everything on the queue.
+        let waits_for_all = after.is_empty() && matches!(command, Command::Barrier);
         let mut visible = SmallVec::<[&Object; 4]>::new();
-        for event in after {
+        for event in after.iter().chain(theirs.iter().filter(|_| !waits_for_all)) {
             match event.object_for(self) {
                 Some(object) => visible.push(object),
                 None => event.settle(interrupt)?,
@@ -313,7 +348,9 @@ impl Queue {
         ledger.raise_unseen()?;
         // SAFETY: the ledger keeps `held` until the event is complete.
         let object = unsafe { driver.enqueue(&self.0.object, command, &visible) }?;
-        Ok(self.track(object, held))
+        let event = self.track(object, held);
+        neighbour.map_or(Ok(()), |neighbour| neighbour.follow(&event))?;
+        Ok(event)
     }
 
     fn track(&self, object: Object, held: Held) -> Event {

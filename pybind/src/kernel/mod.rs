@@ -1,6 +1,6 @@
 //! Everything between a decorated Python function and `dispatch`.
 
-mod dtype;
+pub mod dtype;
 mod local;
 mod range;
 

@@ -3,6 +3,7 @@
 pub mod cuda;
 pub(crate) mod native_cpu;
 mod opencl;
+pub(crate) mod sycl;
 
 use std::sync::OnceLock;
 
@@ -16,6 +17,8 @@ use crate::driver::Found;
 pub enum DriverKind {
     #[strum(serialize = "cuda")]
     Cuda,
+    #[strum(serialize = "sycl")]
+    Sycl,
     #[strum(serialize = "opencl")]
     OpenCl,
     #[strum(serialize = "native_cpu")]
@@ -33,9 +36,18 @@ impl DriverKind {
         loaded.as_deref().map_err(String::as_str)
     }
 
+    /// The platforms that filters and listings show. Those of SYCL's that another driver also reaches are
+    /// left out; only a filter that starts with `sycl` selects them.
+    pub(crate) fn listed_platforms(self) -> impl Iterator<Item = Platform> {
+        let worth_loading = self != Self::Sycl || sycl::level_zero_is_installed();
+        let platforms = worth_loading.then(|| self.platforms().ok()).flatten().unwrap_or_default();
+        platforms.iter().copied().filter(Platform::is_listed)
+    }
+
     fn discover(self) -> Result<Vec<Found>, String> {
         match self {
             Self::Cuda => cuda::discover(),
+            Self::Sycl => sycl::discover(),
             Self::OpenCl => opencl::discover(),
             Self::NativeCpu => Ok(vec![native_cpu::discover()]),
         }

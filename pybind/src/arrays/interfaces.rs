@@ -1,0 +1,127 @@
+//! Reads dpnp's arrays, and reads and writes the dictionaries by which SYCL and CUDA libraries
+//! describe theirs.
+
+use numpy::PyArrayDescr;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use runtime::{Device, Queue};
+
+use super::host::element_type;
+use super::{ArrayView, Extents, byte_strides};
+use crate::errors::{LaunchError, class_name};
+use crate::kernel::dtype::to_numpy;
+use crate::runtime::{blocking, dpctl};
+
+/// A `dpnp.ndarray` or a `usm_ndarray`, whose attributes are five times as quick as its dictionary.
+pub(super) fn dpnp(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
+    let py = object.py();
+    let array = object.getattr_opt(intern!(py, "__usm_ndarray__"))?.unwrap_or_else(|| object.clone());
+    if array.get_type().name()? != "usm_ndarray" {
+        return Ok(None);
+    }
+    let Some(address) = array.getattr_opt(intern!(py, "_pointer"))? else { return Ok(None) };
+    let dtype = element_type(array.getattr(intern!(py, "dtype"))?.cast()?)?;
+    let shape = extents(&array.getattr(intern!(py, "shape"))?)?;
+    let strides = extents(&array.getattr(intern!(py, "strides"))?)?;
+    let view = ArrayView {
+        address: address.extract()?,
+        dtype,
+        strides: byte_strides(Some(&strides), dtype.size(), &shape, dtype),
+        shape,
+        writable: array.getattr(intern!(py, "flags"))?.getattr(intern!(py, "writable"))?.is_truthy()?,
+        queue: Some(sycl_queue(&array.getattr(intern!(py, "sycl_queue"))?)?),
+        owner: array.unbind(),
+    };
+    view.validated().map(Some)
+}
+
+/// An object with `__sycl_usm_array_interface__`, whose strides and offset count elements.
+pub(super) fn sycl(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
+    let Some(interface) = object.getattr_opt(intern!(object.py(), "__sycl_usm_array_interface__"))? else {
+        return Ok(None);
+    };
+    let interface = interface.cast::<PyDict>()?;
+    let mut view = read(object, interface, sycl_queue(&interface.as_any().get_item("syclobj")?)?, true)?;
+    let offset: isize = optional(interface, "offset")?.map_or(Ok(0), |offset| offset.extract())?;
+    view.address = view.address.wrapping_add_signed(offset.wrapping_mul(view.dtype.size() as isize));
+    // dpctl's memory objects set the flag that means read-only everywhere else.
+    view.writable |= object.get_type().module()?.to_str()?.starts_with("dpctl.memory");
+    view.validated().map(Some)
+}
+
+/// An object with `__cuda_array_interface__`, which does not say what GPU it is on. Libraries that use
+/// several GPUs also have DLPack, which does.
+pub(super) fn cuda(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
+    let Some(interface) = object.getattr_opt(intern!(object.py(), "__cuda_array_interface__"))? else {
+        return Ok(None);
+    };
+    read(object, interface.cast()?, cuda_queue(object.py(), 0)?, false)?.validated().map(Some)
+}
+
+pub(super) fn cuda_queue(py: Python<'_>, ordinal: i32) -> PyResult<Queue> {
+    blocking(py, |_| Device::select(&format!("cuda:gpu:{ordinal}"))?.default_queue().cloned())
+}
+
+/// The `__sycl_usm_array_interface__` of an array on `queue`, which belongs to the `sycl` driver.
+pub(super) fn describe<'py>(
+    py: Python<'py>,
+    view: &ArrayView,
+    queue: &Queue,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (start, size) = (view.layout().span().start, view.dtype.size());
+    let interface = PyDict::new(py);
+    interface.set_item("version", 1)?;
+    interface.set_item("data", (start, !view.writable))?;
+    interface.set_item("offset", (view.address - start) / size)?;
+    interface.set_item("shape", PyTuple::new(py, &view.shape)?)?;
+    interface
+        .set_item("strides", PyTuple::new(py, view.strides.iter().map(|stride| stride / size as i64))?)?;
+    interface.set_item("typestr", to_numpy(py, view.dtype)?.getattr("str")?)?;
+    interface.set_item("syclobj", dpctl::export_queue(py, queue)?)?;
+    Ok(interface)
+}
+
+/// The entries that both dictionaries share with NumPy's `__array_interface__`.
+fn read(
+    object: &Bound<'_, PyAny>,
+    interface: &Bound<'_, PyDict>,
+    queue: Queue,
+    strides_count_elements: bool,
+) -> PyResult<ArrayView> {
+    if optional(interface, "mask")?.is_some() {
+        return Err(LaunchError::new_err("a masked array's mask would be ignored; pass its data"));
+    }
+    let required = |key| interface.as_any().get_item(key);
+    let (address, read_only): (usize, Bound<'_, PyAny>) = required("data")?.extract()?;
+    let dtype = element_type(&PyArrayDescr::new(object.py(), required("typestr")?)?)?;
+    let shape = extents(&required("shape")?)?;
+    let strides = optional(interface, "strides")?.map(|strides| extents(&strides)).transpose()?;
+    let unit = if strides_count_elements { dtype.size() } else { 1 };
+    Ok(ArrayView {
+        address,
+        dtype,
+        strides: byte_strides(strides.as_deref(), unit, &shape, dtype),
+        shape,
+        writable: !read_only.is_truthy()?,
+        queue: Some(queue),
+        owner: object.clone().unbind(),
+    })
+}
+
+fn optional<'py>(interface: &Bound<'py, PyDict>, key: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+    Ok(interface.get_item(key)?.filter(|value| !value.is_none()))
+}
+
+fn extents(tuple: &Bound<'_, PyAny>) -> PyResult<Extents> {
+    tuple.try_iter()?.map(|extent| extent?.extract()).collect()
+}
+
+fn sycl_queue(object: &Bound<'_, PyAny>) -> PyResult<Queue> {
+    dpctl::queue(object)?.ok_or_else(|| {
+        LaunchError::new_err(format!(
+            "a SYCL array must name a dpctl.SyclQueue, not a {}",
+            class_name(object)
+        ))
+    })
+}

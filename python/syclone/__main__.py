@@ -1,0 +1,42 @@
+"""The command line: `python -m syclone COMMAND`."""
+
+import argparse
+import sys
+import textwrap
+
+from syclone import _native
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m syclone")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_parser("devices", help="list the devices, and say why a driver is missing").set_defaults(
+        run=devices
+    )
+    arguments = parser.parse_args()
+    status: int = arguments.run(arguments)
+    return status
+
+
+def devices(_: argparse.Namespace) -> int:
+    for driver, found, reason in reversed(_native.drivers()):
+        print(f"{driver} driver")
+        for device in found:
+            features = [
+                f"{device.max_compute_units} compute units",
+                f"{device.global_mem_size / 2**30:.1f} GiB",
+            ]
+            features += ["fp64" if device.has_aspect_fp64 else "no fp64"]
+            features += (
+                [] if device.default_selector_score else ["cannot run kernels: it needs SPIR-V and USM"]
+            )
+            print(
+                f"  {device.filter_string:<20}{device.name} ({device.sycl_platform.name}), {', '.join(features)}"
+            )
+        if reason:
+            print(textwrap.fill(f"missing: {reason}", 100, initial_indent="  ", subsequent_indent="  "))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,75 @@
+"""SYCL's runtime over all of syclone's drivers, with dpctl's names and behaviour."""
+
+from syclone._native import (
+    LocalAccessor,
+    RawKernelArg,
+    SyclContext,
+    SyclDevice,
+    SyclEvent,
+    SyclPlatform,
+    SyclQueue,
+    WorkGroupMemory,
+    get_platforms,
+)
+from syclone.errors import (
+    SyclContextCreationError,
+    SyclDeviceCreationError,
+    SyclKernelInvalidRangeError,
+    SyclKernelSubmitError,
+    SyclQueueCreationError,
+)
+from syclone.runtime import memory, program
+from syclone.runtime._selection import (
+    get_composite_devices,
+    get_device_cached_queue,
+    get_devices,
+    get_num_devices,
+    has_accelerator_devices,
+    has_cpu_devices,
+    has_gpu_devices,
+    lsplatform,
+    select_accelerator_device,
+    select_cpu_device,
+    select_default_device,
+    select_device_with_aspects,
+    select_gpu_device,
+)
+from syclone.runtime._timer import SyclTimer
+from syclone.runtime.enum_types import backend_type, device_type, event_status_type, kernel_arg_type
+
+__all__ = [
+    "LocalAccessor",
+    "RawKernelArg",
+    "SyclContext",
+    "SyclContextCreationError",
+    "SyclDevice",
+    "SyclDeviceCreationError",
+    "SyclEvent",
+    "SyclKernelInvalidRangeError",
+    "SyclKernelSubmitError",
+    "SyclPlatform",
+    "SyclQueue",
+    "SyclQueueCreationError",
+    "SyclTimer",
+    "WorkGroupMemory",
+    "backend_type",
+    "device_type",
+    "event_status_type",
+    "get_composite_devices",
+    "get_device_cached_queue",
+    "get_devices",
+    "get_num_devices",
+    "get_platforms",
+    "has_accelerator_devices",
+    "has_cpu_devices",
+    "has_gpu_devices",
+    "kernel_arg_type",
+    "lsplatform",
+    "memory",
+    "program",
+    "select_accelerator_device",
+    "select_cpu_device",
+    "select_default_device",
+    "select_device_with_aspects",
+    "select_gpu_device",
+]
