@@ -13,6 +13,9 @@ def main() -> int:
     commands.add_parser("devices", help="list the devices, and say why a driver is missing").set_defaults(
         run=devices
     )
+    disk = commands.add_parser("cache", help="show or clear the disk cache of compiled kernels")
+    disk.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
+    disk.set_defaults(run=cache)
     arguments = parser.parse_args()
     status: int = arguments.run(arguments)
     return status
@@ -35,6 +38,20 @@ def devices(_: argparse.Namespace) -> int:
             )
         if reason:
             print(textwrap.fill(f"missing: {reason}", 100, initial_indent="  ", subsequent_indent="  "))
+    return 0
+
+
+def cache(arguments: argparse.Namespace) -> int:
+    try:
+        folder, limit = _native.disk_cache_settings()
+        print(f"folder:  {folder}")
+        if arguments.action == "clear":
+            _native.disk_cache_clear()
+        entries, size = _native.disk_cache_usage()
+    except OSError as error:
+        print(f"The disk cache is not in use: {error}", file=sys.stderr)
+        return 1
+    print(f"entries: {entries}\nsize:    {size / 2**20:.1f} of {limit / 2**20:.0f} MiB")
     return 0
 
 

@@ -11,7 +11,7 @@ use runtime::{Device, DriverKind, Memory, Queue, UsmKind};
 
 use super::dlpack::{self, Place};
 use super::transfer::{assign, download};
-use super::{ArrayView, contiguous_strides, host, index, interfaces, usm_kind};
+use super::{ArrayView, contiguous_strides, cuda, host, index, interfaces, usm_kind};
 use crate::errors::InvalidValueError;
 use crate::kernel::dtype::to_numpy;
 use crate::runtime::{SyclContext, SyclDevice, SyclQueue, blocking};
@@ -239,6 +239,17 @@ impl Array {
         }
         blocking(py, |interrupt| self.queue().wait(interrupt))?;
         interfaces::describe(py, &self.view, self.queue())
+    }
+
+    /// Only an array of the `cuda` driver has this.
+    #[getter]
+    fn __cuda_array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let device = self.queue().device();
+        if device.platform().driver_kind() != DriverKind::Cuda {
+            return Err(PyAttributeError::new_err(format!("this array on {device} is not CUDA memory")));
+        }
+        blocking(py, |interrupt| self.queue().wait(interrupt))?;
+        cuda::describe(py, &self.view)
     }
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<Py<PyAny>> {

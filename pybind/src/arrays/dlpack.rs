@@ -1,7 +1,7 @@
 //! DLPack, in both directions, with and without its version 1 header.
 
-use std::ffi::{CStr, c_void};
-use std::ptr::NonNull;
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr::{self, NonNull};
 
 use jit_core::{DType, Kind};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
@@ -10,8 +10,7 @@ use pyo3::types::{PyCapsule, PyDict};
 use pyo3::{ffi, intern};
 use runtime::{Backend, DriverKind, Platform, Queue, UsmKind};
 
-use super::interfaces::cuda_queue;
-use super::{Array, ArrayView, Extents, byte_strides};
+use super::{Array, ArrayView, Extents, byte_strides, cuda};
 use crate::errors::{LaunchError, TypingError};
 use crate::runtime::dpctl;
 
@@ -28,6 +27,7 @@ const OPENCL: i32 = 4;
 
 const LEGACY_NAME: &CStr = c"dltensor";
 const VERSIONED_NAME: &CStr = c"dltensor_versioned";
+const EXCHANGE_NAME: &CStr = c"dlpack_exchange_api";
 const READ_ONLY: u64 = 1;
 const TYPE_CODES: [(Kind, u8); 5] =
     [(Kind::Signed, 0), (Kind::Unsigned, 1), (Kind::Float, 2), (Kind::Complex, 5), (Kind::Bool, 6)];
@@ -63,6 +63,64 @@ struct Versioned {
     tensor: Tensor,
 }
 
+/// The table of C functions that a type may offer since DLPack 1.2.
+#[repr(C)]
+struct Exchange {
+    version: [u32; 2],
+    _older: *const c_void,
+    _allocate: *const c_void,
+    export: unsafe extern "C" fn(object: *mut ffi::PyObject, tensor: *mut *mut Versioned) -> c_int,
+    _import: *const c_void,
+    _borrow: *const c_void,
+    current_stream: unsafe extern "C" fn(device_type: i32, device_id: i32, stream: *mut usize) -> c_int,
+}
+
+/// Reads a tensor through its type's C functions, which in PyTorch are many times as quick as
+/// `__dlpack__`. Anything unusual is left to that method.
+pub(super) fn exchange(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
+    unsafe extern "C" fn release(capsule: *mut ffi::PyObject) {
+        // SAFETY: the capsule owns the tensor, which its producer's deleter frees.
+        unsafe {
+            let managed = ffi::PyCapsule_GetPointer(capsule, ptr::null()).cast::<Versioned>();
+            (*managed).deleter.inspect(|delete| delete(managed));
+        }
+    }
+    let py = object.py();
+    let table = object.get_type().getattr_opt(intern!(py, "__dlpack_c_exchange_api__"))?;
+    let named =
+        |table: Bound<'_, PyAny>| table.cast::<PyCapsule>().ok()?.pointer_checked(Some(EXCHANGE_NAME)).ok();
+    let Some(table) = table.and_then(named) else { return Ok(None) };
+    // SAFETY: the capsule's name says what it points to, which lives as long as the process, and the version
+    // comes first in all. The functions set an exception when they fail, and their answer otherwise.
+    unsafe {
+        if table.cast::<u32>().read() != 1 {
+            return Ok(None);
+        }
+        let (table, mut managed) = (table.cast::<Exchange>().as_ref(), ptr::null_mut());
+        if (table.export)(object.as_ptr(), &mut managed) != 0 {
+            drop(PyErr::take(py));
+            return Ok(None);
+        }
+        let owner =
+            Bound::from_owned_ptr_or_err(py, ffi::PyCapsule_New(managed.cast(), ptr::null(), Some(release)))?;
+        let Versioned { tensor, flags, .. } = &*managed;
+        let queue = match tensor.device_type {
+            // PyTorch's may be lazily conjugated, which only `__dlpack__` notices.
+            _ if tensor.dtype()?.kind() == Kind::Complex => return Ok(None),
+            CPU | CUDA_HOST => None,
+            CUDA | CUDA_MANAGED => {
+                let mut stream = 0;
+                if (table.current_stream)(tensor.device_type, tensor.device_id, &mut stream) != 0 {
+                    return Err(PyErr::fetch(py));
+                }
+                Some(cuda::queue(py, tensor.device_id, stream)?)
+            }
+            _ => return Ok(None),
+        };
+        tensor.view(flags & READ_ONLY == 0, queue, &owner).map(Some)
+    }
+}
+
 /// Reads an object that has `__dlpack__`. Its capsule is kept unconsumed, as the view's owner, so that
 /// the capsule's own destructor releases the tensor.
 pub(super) fn import(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
@@ -74,7 +132,7 @@ pub(super) fn import(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
         (CUDA | CUDA_MANAGED, ordinal) => {
             // The producer makes this stream, CUDA's legacy default one, wait for its own.
             options.set_item("stream", 1)?;
-            Some(cuda_queue(py, ordinal)?)
+            Some(cuda::queue(py, ordinal, 1)?)
         }
         (ONE_API, number) => {
             dpctl::queue_of_device(&py.import("dpctl")?.call_method0("get_devices")?.get_item(number)?)?
@@ -101,22 +159,9 @@ pub(super) fn import(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
             Err(_) => (&capsule.pointer_checked(Some(LEGACY_NAME))?.cast::<Legacy>().as_ref().tensor, 0),
         }
     };
-    let dtype = tensor.dtype()?;
-    let rank = usize::try_from(tensor.ndim).unwrap_or(0);
-    // SAFETY: each list is null or has an entry for every dimension.
-    let list =
-        |start: *const i64| (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start, rank) });
-    let shape = Extents::from_slice(list(tensor.shape).unwrap_or_default());
-    let view = ArrayView {
-        address: tensor.data.wrapping_add(tensor.byte_offset as usize),
-        dtype,
-        strides: byte_strides(list(tensor.strides), dtype.size(), &shape, dtype),
-        shape,
-        writable: flags & READ_ONLY == 0,
-        queue,
-        owner: capsule.into_any().unbind(),
-    };
-    view.validated().map(Some)
+    // An unversioned tensor has no flags, and JAX's are immutable.
+    let writable = flags & READ_ONLY == 0 && !object.get_type().module()?.to_str()?.starts_with("jax");
+    tensor.view(writable, queue, capsule.as_any()).map(Some)
 }
 
 /// Where DLPack says that an array is. Memory of OpenCL's that the host can reach counts as the host's.
@@ -225,6 +270,25 @@ unsafe extern "C" fn delete<M: Managed>(managed: *mut M) {
 }
 
 impl Tensor {
+    fn view(&self, writable: bool, queue: Option<Queue>, owner: &Bound<'_, PyAny>) -> PyResult<ArrayView> {
+        let (dtype, rank) = (self.dtype()?, usize::try_from(self.ndim).unwrap_or(0));
+        let list = |start: *const i64| {
+            // SAFETY: each list is null or has an entry for every dimension.
+            (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start, rank) })
+        };
+        let shape = Extents::from_slice(list(self.shape).unwrap_or_default());
+        let view = ArrayView {
+            address: self.data.wrapping_add(self.byte_offset as usize),
+            dtype,
+            strides: byte_strides(list(self.strides), dtype.size(), &shape, dtype),
+            shape,
+            writable,
+            queue,
+            owner: owner.clone().unbind(),
+        };
+        view.validated()
+    }
+
     fn dtype(&self) -> PyResult<DType> {
         let Self { type_code, bits, lanes, .. } = *self;
         let kind = TYPE_CODES.iter().find(|&&(_, code)| code == type_code && lanes == 1 && bits % 8 == 0);

@@ -5,13 +5,13 @@ use numpy::PyArrayDescr;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use runtime::{Device, Queue};
+use runtime::Queue;
 
 use super::host::element_type;
 use super::{ArrayView, Extents, byte_strides};
 use crate::errors::{LaunchError, class_name};
 use crate::kernel::dtype::to_numpy;
-use crate::runtime::{blocking, dpctl};
+use crate::runtime::dpctl;
 
 /// A `dpnp.ndarray` or a `usm_ndarray`, whose attributes are five times as quick as its dictionary.
 pub(super) fn dpnp(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
@@ -42,25 +42,13 @@ pub(super) fn sycl(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
         return Ok(None);
     };
     let interface = interface.cast::<PyDict>()?;
-    let mut view = read(object, interface, sycl_queue(&interface.as_any().get_item("syclobj")?)?, true)?;
+    let mut view = read(object, interface, true)?;
+    view.queue = Some(sycl_queue(&interface.as_any().get_item("syclobj")?)?);
     let offset: isize = optional(interface, "offset")?.map_or(Ok(0), |offset| offset.extract())?;
     view.address = view.address.wrapping_add_signed(offset.wrapping_mul(view.dtype.size() as isize));
     // dpctl's memory objects set the flag that means read-only everywhere else.
     view.writable |= object.get_type().module()?.to_str()?.starts_with("dpctl.memory");
     view.validated().map(Some)
-}
-
-/// An object with `__cuda_array_interface__`, which does not say what GPU it is on. Libraries that use
-/// several GPUs also have DLPack, which does.
-pub(super) fn cuda(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
-    let Some(interface) = object.getattr_opt(intern!(object.py(), "__cuda_array_interface__"))? else {
-        return Ok(None);
-    };
-    read(object, interface.cast()?, cuda_queue(object.py(), 0)?, false)?.validated().map(Some)
-}
-
-pub(super) fn cuda_queue(py: Python<'_>, ordinal: i32) -> PyResult<Queue> {
-    blocking(py, |_| Device::select(&format!("cuda:gpu:{ordinal}"))?.default_queue().cloned())
 }
 
 /// The `__sycl_usm_array_interface__` of an array on `queue`, which belongs to the `sycl` driver.
@@ -82,11 +70,10 @@ pub(super) fn describe<'py>(
     Ok(interface)
 }
 
-/// The entries that both dictionaries share with NumPy's `__array_interface__`.
-fn read(
+/// The entries that both dictionaries share with NumPy's `__array_interface__`. They name no queue.
+pub(super) fn read(
     object: &Bound<'_, PyAny>,
     interface: &Bound<'_, PyDict>,
-    queue: Queue,
     strides_count_elements: bool,
 ) -> PyResult<ArrayView> {
     if optional(interface, "mask")?.is_some() {
@@ -104,12 +91,15 @@ fn read(
         strides: byte_strides(strides.as_deref(), unit, &shape, dtype),
         shape,
         writable: !read_only.is_truthy()?,
-        queue: Some(queue),
+        queue: None,
         owner: object.clone().unbind(),
     })
 }
 
-fn optional<'py>(interface: &Bound<'py, PyDict>, key: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+pub(super) fn optional<'py>(
+    interface: &Bound<'py, PyDict>,
+    key: &str,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
     Ok(interface.get_item(key)?.filter(|value| !value.is_none()))
 }
 

@@ -1,6 +1,7 @@
 //! Arrays: reading anyone's, and syclone's own.
 
 mod array;
+mod cuda;
 mod dlpack;
 mod host;
 mod index;
@@ -90,8 +91,8 @@ pub fn usm_kind(name: &str) -> PyResult<UsmKind> {
 
 fn view_by_protocol(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
     type Reader = fn(&Bound<'_, PyAny>) -> PyResult<Option<ArrayView>>;
-    const READERS: [Reader; 5] =
-        [interfaces::dpnp, interfaces::sycl, dlpack::import, interfaces::cuda, host::buffer];
+    const READERS: [Reader; 6] =
+        [dlpack::exchange, interfaces::dpnp, interfaces::sycl, dlpack::import, cuda::import, host::buffer];
     if let Ok(memory) = object.cast::<Memory>() {
         return Ok(Some(memory.get().array.get().view.clone_ref(object.py())));
     }
