@@ -100,14 +100,14 @@ def asarray(
     if isinstance(a, np.ndarray) and type(a) is not np.ndarray:
         share(a)  # Refuses a masked array.
     shared = a if isinstance(a, Array) else _on_device(a)
-    stays = shared is not None and device is None and sycl_queue is None
-    queue = shared.sycl_queue if shared is not None and stays else select_queue(device, sycl_queue)
+    own = None if shared is None else select_queue(queue=shared.sycl_queue)
+    queue = select_queue(device, own if device is None and sycl_queue is None else sycl_queue)
     source = np.asarray(a, dtype) if shared is None else shared
     if shared is not None:
         usm_type = usm_type or shared.usm_type
         wanted = (queue, usm_type, shared.dtype if dtype is None else np.dtype(dtype))
         fits = order == "K" or (order in ("C", "F") and _is_c_ordered(shared if order == "C" else shared.T))
-        if not copy and fits and wanted == (shared.sycl_queue, shared.usm_type, shared.dtype):
+        if not copy and fits and wanted == (own, shared.usm_type, shared.dtype):
             return shared
     if copy is False:
         raise InvalidValueError("this needs a copy; from_dlpack() shares a host array's memory")

@@ -25,6 +25,7 @@ mod queue;
 mod search;
 mod spirv;
 pub mod staging;
+mod waiter;
 
 pub use context::Context;
 pub use device::{Aspect, Backend, CodeFormat, Device, DeviceInfo, DeviceType};

@@ -14,7 +14,7 @@ use super::transfer::{assign, download};
 use super::{ArrayView, contiguous_strides, cuda, host, index, interfaces, usm_kind};
 use crate::errors::InvalidValueError;
 use crate::kernel::dtype::to_numpy;
-use crate::runtime::{SyclContext, SyclDevice, SyclQueue, blocking};
+use crate::runtime::{SyclContext, SyclDevice, SyclQueue, blocking, dpctl};
 
 /// An array on a device, made by `asarray`, `empty`, `zeros`, `ones` or `full`.
 ///
@@ -149,9 +149,13 @@ impl Array {
         self.device()
     }
 
+    /// A `dpctl.SyclQueue` if the array is on one of those, which is what dpnp needs to find here.
     #[getter]
-    fn sycl_queue(&self) -> SyclQueue {
-        SyclQueue(self.queue().clone())
+    fn sycl_queue<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        match self.queue() {
+            queue if runtime::sycl::is_imported(queue) => dpctl::export_queue(py, queue),
+            queue => SyclQueue(queue.clone()).into_bound_py_any(py),
+        }
     }
 
     #[getter]

@@ -26,7 +26,7 @@ class _MemoryUSM(_Memory):
 
     @property
     def sycl_queue(self) -> SyclQueue:
-        return self._array.sycl_queue
+        return select_queue(queue=self._array.sycl_queue)
 
     @property
     def sycl_context(self) -> SyclContext:

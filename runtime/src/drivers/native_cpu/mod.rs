@@ -10,6 +10,7 @@ use std::time::Duration;
 
 pub(crate) use job::run;
 pub use job::{CostEstimate, Entry, INTERRUPTED, Job, NativeTask, Worker};
+pub(crate) use pool::spawn;
 pub use pool::thread_count;
 
 use self::block::Block;

@@ -115,7 +115,7 @@ impl Pool {
 }
 
 /// Starts a thread with room on its stack for a kernel's private memory.
-pub(super) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
+pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
     thread::Builder::new().name(name.into()).stack_size(8 << 20).spawn(body).map(drop)
 }
 

@@ -7,14 +7,15 @@ mod info;
 
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::{Arc, Condvar, Mutex, OnceLock};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use opencl_sys::*;
 use smallvec::SmallVec;
 
 use self::api::{Api, Handle, check};
-use crate::driver::{Command, Driver, Found, Object, Source, Target, c_string, poll};
+use crate::driver::{Command, Driver, Found, Object, Source, Target, c_string};
+use crate::waiter::Awaited;
 use crate::{
     Error, EventStatus, Geometry, KernelArg, KernelInfo, Profile, QueueOptions, Result, UsmKind, lock,
 };
@@ -39,17 +40,7 @@ enum HeldArg {
     Local(usize),
 }
 
-struct Event {
-    handle: Handle,
-    /// Made by the first wait that has to sleep.
-    ended: OnceLock<Arc<Latch>>,
-}
-
-#[derive(Default)]
-struct Latch {
-    is_set: Mutex<bool>,
-    changed: Condvar,
-}
+type Event = Awaited<Handle>;
 
 struct Allocation {
     api: &'static Api,
@@ -201,7 +192,7 @@ impl Driver for OpenCl {
     unsafe fn enqueue(&self, queue: &Object, command: &Command<'_>, after: &[&Object]) -> Result<Object> {
         let (cl, usm, queue) = (self.0.core, &self.0.usm, raw(queue));
         let after: SmallVec<[cl_event; 4]> =
-            after.iter().map(|event| event.get::<Event>().handle.raw).collect();
+            after.iter().map(|event| event.get::<Event>().event.raw).collect();
         let (count, list) =
             (after.len() as cl_uint, if after.is_empty() { ptr::null() } else { after.as_ptr() });
         let mut event = ptr::null_mut();
@@ -243,12 +234,12 @@ impl Driver for OpenCl {
             }?;
             // The command is in flight, so a failure to flush is left for its event to report.
             cl.clFlush.map(|flush| flush(queue));
-            Ok(Object::new(Event { handle: Handle::new(event, cl.clReleaseEvent), ended: OnceLock::new() }))
+            Ok(Object::new(Event::new(Handle::new(event, cl.clReleaseEvent))))
         }
     }
 
     fn status(&self, event: &Object) -> Result<EventStatus> {
-        let event = event.get::<Event>().handle.raw;
+        let event = event.get::<Event>().event.raw;
         // SAFETY: the event is valid, and its status is a `cl_int`.
         match unsafe { query!(self.0.core, clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS)) }
             .value()?
@@ -260,21 +251,14 @@ impl Driver for OpenCl {
     }
 
     fn wait(&self, event: &Object, timeout: Duration) -> Result<bool> {
-        // Waking from sleep takes longer than a small kernel does.
-        const SPIN: Duration = Duration::from_micros(50);
-        let done = || Ok(self.status(event)? == EventStatus::Complete);
-        let event = event.get::<Event>();
-        if event.ended.get().is_none() && poll(SPIN, done)? {
-            return Ok(true);
-        }
-        // `clWaitForEvents` has no timeout, so it could not be interrupted.
-        let latch = event.ended.get_or_init(|| self.latch(&event.handle));
-        let waited = latch.changed.wait_timeout_while(lock(&latch.is_set), timeout, |is_set| !*is_set);
-        if waited.is_ok_and(|(_, waited)| waited.timed_out()) { done() } else { poll(timeout, done) }
+        let wait = function!(self.0.core, clWaitForEvents);
+        // SAFETY: the event is valid. Its status reports a failure.
+        let block = move |event: &Handle| _ = unsafe { wait(1, &event.raw) };
+        event.get::<Event>().wait(timeout, || Ok(self.status(event)? == EventStatus::Complete), block)
     }
 
     fn profile(&self, event: &Object) -> Result<Profile> {
-        let event = event.get::<Event>().handle.raw;
+        let event = event.get::<Event>().event.raw;
         // SAFETY: the event is valid, and each time is a `cl_ulong`.
         let time = |name| unsafe { query!(self.0.core, clGetEventProfilingInfo(event, name)).value() };
         Ok(Profile {
@@ -313,28 +297,6 @@ impl OpenCl {
             };
             Ok(Handle::new(program.map_err(|error| Error::Build(error.to_string()))?, cl.clReleaseProgram))
         }
-    }
-
-    /// A latch that is set when the event ends, or at once if the driver will not tell.
-    fn latch(&self, event: &Handle) -> Arc<Latch> {
-        unsafe extern "C" fn set(_: cl_event, _: cl_int, latch: *mut c_void) {
-            // SAFETY: this is the reference that `latch` gave up, and this is called once.
-            let latch = unsafe { Arc::from_raw(latch.cast::<Latch>()) };
-            *lock(&latch.is_set) = true;
-            latch.changed.notify_all();
-        }
-        let latch = Arc::<Latch>::default();
-        let shared = Arc::into_raw(latch.clone()).cast_mut().cast();
-        // SAFETY: the event is valid, and either the driver or this function calls `set`.
-        unsafe {
-            let register = self.0.core.clSetEventCallback;
-            if register
-                .is_none_or(|register| register(event.raw, CL_COMPLETE, Some(set), shared) != CL_SUCCESS)
-            {
-                set(event.raw, CL_COMPLETE, shared);
-            }
-        }
-        latch
     }
 }
 

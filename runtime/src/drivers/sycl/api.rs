@@ -149,6 +149,7 @@ functions! {
     DPCTLEvent_GetProfilingInfoSubmit(Ref) -> u64;
     DPCTLEvent_GetProfilingInfoStart(Ref) -> u64;
     DPCTLEvent_GetProfilingInfoEnd(Ref) -> u64;
+    DPCTLEvent_Wait(Ref);
     DPCTLEvent_Delete(Ref);
 }
 

@@ -3,10 +3,11 @@
 use std::sync::Mutex;
 
 use super::api::{Api, Handle, Ref};
-use super::{info, raw};
+use super::{event_ref, info, raw};
 use crate::driver::Object;
 use crate::event::Held;
 use crate::fork::PerProcess;
+use crate::waiter::Awaited;
 use crate::{Context, Device, DriverKind, Error, Event, Platform, Queue, QueueOptions, Result, lock};
 
 /// Our handles for dpctl's objects, so that one SYCL object always has the same one.
@@ -15,6 +16,8 @@ struct Known {
     queues: Vec<Queue>,
     contexts: Vec<Context>,
     sub_devices: Vec<Device>,
+    /// The ids of those queues that dpctl made.
+    imported: Vec<u64>,
 }
 
 static KNOWN: PerProcess<Mutex<Known>> = PerProcess::new();
@@ -45,11 +48,17 @@ pub unsafe fn import_queue(handle: usize) -> Result<Queue> {
         let device = known.device(api, device)?;
         let context = known.context(api, context, device.platform())?;
         let queue = Queue::from_object(context, device, options, Object::new(copy));
+        known.imported.push(queue.id());
         let unused = known.remember(&queue);
         drop(known);
         drop(unused);
         Ok(queue)
     }
+}
+
+/// Whether dpctl made this queue.
+pub fn is_imported(queue: &Queue) -> bool {
+    lock(KNOWN.get()).imported.contains(&queue.id())
 }
 
 /// The `DPCTLSyclQueueRef` inside a queue of the `sycl` driver. It lives as long as the queue.
@@ -70,13 +79,13 @@ pub unsafe fn import_event(handle: usize) -> Result<Event> {
     let copy =
         unsafe { Handle::new((api.DPCTLEvent_Copy)(handle as Ref), api.DPCTLEvent_Delete, "copy an event") }?;
     // Events do not depend on their platform, so any will do.
-    Ok(Event::new(platforms[0], None, Object::new(copy), Held::default()))
+    Ok(Event::new(platforms[0], None, Object::new(Awaited::new(copy)), Held::default()))
 }
 
 /// The `DPCTLSyclEventRef` inside an event of the `sycl` driver. It lives as long as the event.
 pub fn export_event(event: &Event) -> Option<usize> {
     let queue = event.queue().filter(|queue| is_usable(queue.device().platform()))?;
-    event.object_for(queue).map(|object| raw(object) as usize)
+    event.object_for(queue).map(|object| event_ref(object) as usize)
 }
 
 fn load() -> Result<(&'static Api, &'static [Platform])> {
@@ -102,7 +111,9 @@ impl Known {
         }
         self.queues.push(queue.clone());
         let older = self.queues.len().saturating_sub(KEPT);
-        self.queues.extract_if(..older, |queue| queue.is_last_handle()).collect()
+        let unused: Vec<_> = self.queues.extract_if(..older, |queue| queue.is_last_handle()).collect();
+        self.imported.retain(|&id| unused.iter().all(|queue| queue.id() != id));
+        unused
     }
 
     fn device(&mut self, api: &Api, device: Handle) -> Result<Device> {

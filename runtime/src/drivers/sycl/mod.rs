@@ -7,11 +7,13 @@ mod info;
 pub mod interop;
 
 use std::ptr;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use self::api::{Api, ArgType, Handle, LocalAccessor, Ref};
 use crate::driver::{Command, Driver, Found, Object, Source, Target, c_string};
+use crate::waiter::Awaited;
 use crate::{
     Error, EventStatus, Geometry, KernelArg, KernelInfo, Parameter, Profile, QueueOptions, Result, Scalar,
     UsmKind,
@@ -73,6 +75,10 @@ fn list(api: &'static Api) -> Result<Vec<Found>> {
 
 fn raw(object: &Object) -> Ref {
     object.get::<Handle>().raw
+}
+
+fn event_ref(event: &Object) -> Ref {
+    event.get::<Awaited<Handle>>().event.raw
 }
 
 impl Driver for Sycl {
@@ -182,7 +188,7 @@ impl Driver for Sycl {
 
     unsafe fn enqueue(&self, queue: &Object, command: &Command<'_>, after: &[&Object]) -> Result<Object> {
         let (api, queue) = (self.api, raw(queue));
-        let after: SmallVec<[Ref; 4]> = after.iter().map(|event| raw(event)).collect();
+        let after: SmallVec<[Ref; 4]> = after.iter().map(|event| event_ref(event)).collect();
         let (list, count) = (after.as_ptr(), after.len());
         // SAFETY: the objects are valid, the caller vouches for the memory, and SYCL copies the rest.
         unsafe {
@@ -200,13 +206,13 @@ impl Driver for Sycl {
                 Command::Barrier if count == 0 => (api.DPCTLQueue_SubmitBarrier)(queue),
                 Command::Barrier => (api.DPCTLQueue_SubmitBarrierForEvents)(queue, list, count),
             };
-            Handle::new(event, api.DPCTLEvent_Delete, "submit a command").map(Object::new)
+            Handle::new(event, api.DPCTLEvent_Delete, "submit a command").map(Awaited::new).map(Object::new)
         }
     }
 
     fn status(&self, event: &Object) -> Result<EventStatus> {
         // SAFETY: the event is valid.
-        match unsafe { (self.api.DPCTLEvent_GetCommandExecutionStatus)(raw(event)) } {
+        match unsafe { (self.api.DPCTLEvent_GetCommandExecutionStatus)(event_ref(event)) } {
             1 => Ok(EventStatus::Submitted),
             2 => Ok(EventStatus::Running),
             3 => Ok(EventStatus::Complete),
@@ -214,13 +220,24 @@ impl Driver for Sycl {
         }
     }
 
+    fn wait(&self, event: &Object, timeout: Duration) -> Result<bool> {
+        let wait = self.api.DPCTLEvent_Wait;
+        // SAFETY: the event is valid.
+        let block = move |event: &Handle| unsafe { wait(event.raw) };
+        event.get::<Awaited<Handle>>().wait(
+            timeout,
+            || Ok(self.status(event)? == EventStatus::Complete),
+            block,
+        )
+    }
+
     fn profile(&self, event: &Object) -> Result<Profile> {
         // SAFETY: the event is valid.
         unsafe {
             Ok(Profile {
-                submit: (self.api.DPCTLEvent_GetProfilingInfoSubmit)(raw(event)),
-                start: (self.api.DPCTLEvent_GetProfilingInfoStart)(raw(event)),
-                end: (self.api.DPCTLEvent_GetProfilingInfoEnd)(raw(event)),
+                submit: (self.api.DPCTLEvent_GetProfilingInfoSubmit)(event_ref(event)),
+                start: (self.api.DPCTLEvent_GetProfilingInfoStart)(event_ref(event)),
+                end: (self.api.DPCTLEvent_GetProfilingInfoEnd)(event_ref(event)),
             })
         }
     }
