@@ -24,6 +24,17 @@ pub trait Completion: Send {
     fn finish(self: Box<Self>) -> Result<(), Fault>;
 }
 
+/// A completion that only keeps a value alive.
+pub struct KeepAlive<T>(pub T);
+
+impl<T: Send> Completion for KeepAlive<T> {
+    fn cancel(&self) {}
+
+    fn finish(self: Box<Self>) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
 /// A command's event. The default one is complete.
 #[derive(Clone, Default)]
 pub struct Event(Option<Arc<Inner>>);

@@ -33,7 +33,7 @@ pub use drivers::native_cpu::{CostEstimate, Entry, INTERRUPTED, Job, NativeTask,
 pub use drivers::sycl::interop as sycl;
 pub use drivers::{DriverKind, cuda};
 pub use error::{Error, Fault, Result};
-pub use event::{Completion, Event, EventStatus, Interrupt, Profile};
+pub use event::{Completion, Event, EventStatus, Interrupt, KeepAlive, Profile};
 pub use geometry::Geometry;
 pub use kernel::{Kernel, KernelArg, KernelInfo, Parameter, Scalar};
 pub use layout::Layout;

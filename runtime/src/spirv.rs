@@ -4,6 +4,7 @@
 //!
 //! - The header is whole, and every instruction parses.
 //! - The module has the OpenCL memory model, 64-bit addresses and an entry point.
+//! - It imports only OpenCL's instructions and debug information.
 //! - Every function and block is closed.
 //! - Every id is below the header's bound, is defined once, and is defined if it is used.
 //! - A result type is a type, and a function's parameters are those of its type.
@@ -31,6 +32,14 @@ fn read(bytes: &[u8]) -> Result<HashMap<String, Vec<Parameter>>, String> {
     }
     if module.entry_points.is_empty() {
         return Err("it has no entry point".into());
+    }
+    for import in module.ext_inst_imports.iter().flat_map(|import| &import.operands) {
+        let name = import.unwrap_literal_string();
+        if !matches!(name, "OpenCL.std" | "OpenCL.DebugInfo.100" | "SPIRV.debug")
+            && !name.starts_with("NonSemantic.")
+        {
+            return Err(format!("it imports the unknown instruction set {name:?}"));
+        }
     }
     let definitions = definitions(&module)?;
     let mut functions = HashMap::new();

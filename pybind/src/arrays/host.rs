@@ -10,7 +10,7 @@ use pyo3::{ffi, intern};
 use super::ArrayView;
 use crate::errors::{LaunchError, TypingError};
 
-pub fn is_numpy_scalar(object: &Bound<'_, PyAny>) -> bool {
+pub(super) fn is_numpy_scalar(object: &Bound<'_, PyAny>) -> bool {
     // SAFETY: both pointers are to live objects, and the GIL is held.
     unsafe {
         ffi::PyObject_TypeCheck(

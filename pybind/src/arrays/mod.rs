@@ -16,7 +16,7 @@ use runtime::{Layout, Queue, UsmKind};
 use smallvec::{SmallVec, smallvec};
 
 pub use self::array::Array;
-pub use self::host::is_numpy_scalar;
+
 use crate::errors::{InvalidValueError, LaunchError, class_name};
 use crate::runtime::Memory;
 
@@ -97,7 +97,7 @@ fn view_by_protocol(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
         return Ok(Some(memory.get().array.get().view.clone_ref(object.py())));
     }
     // A class has its instances' protocol attributes, but is no array.
-    if is_numpy_scalar(object) || object.is_instance_of::<pyo3::types::PyType>() {
+    if host::is_numpy_scalar(object) || object.is_instance_of::<pyo3::types::PyType>() {
         return Ok(None);
     }
     READERS.iter().find_map(|read| read(object).transpose()).transpose()

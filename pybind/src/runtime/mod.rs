@@ -50,7 +50,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(platform::get_platforms, module)?)?;
     module.add_function(wrap_pyfunction!(platform::drivers, module)?)?;
     module.add_function(wrap_pyfunction!(queue::select_queue, module)?)?;
-    module.add_function(wrap_pyfunction!(program::create_program_from_spirv, module)?)?;
+    module.add_function(wrap_pyfunction!(program::check_spirv, module)?)?;
+    module.add_function(wrap_pyfunction!(program::build_spirv, module)?)?;
     module.add_function(wrap_pyfunction!(program::create_program_from_source, module)?)
 }
 

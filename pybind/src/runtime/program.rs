@@ -1,11 +1,10 @@
 //! `SyclProgram` and `SyclKernel`: code that was compiled elsewhere.
 
-use pyo3::buffer::PyBuffer;
 use pyo3::prelude::*;
-use runtime::{Error, Kernel, Program};
+use runtime::{Kernel, Program};
 
-use super::blocking;
 use super::queue::require_queue;
+use super::{SyclDevice, SyclQueue, blocking};
 
 /// A program, built for one device in one context.
 #[pyclass(module = "syclone.runtime.program", frozen)]
@@ -15,17 +14,15 @@ pub struct SyclProgram(Program);
 #[pyclass(module = "syclone.runtime.program", frozen)]
 pub struct SyclKernel(pub Kernel);
 
-/// Builds a SPIR-V module for the queue's device.
+/// Refuses a SPIR-V module whose structure is damaged, or that the device does not take.
 #[pyfunction]
-#[pyo3(signature = (q, IL, copts=""))]
-#[allow(non_snake_case)]
-pub fn create_program_from_spirv(
-    q: &Bound<'_, PyAny>,
-    IL: PyBuffer<u8>,
-    copts: &str,
-) -> PyResult<SyclProgram> {
-    let (queue, module) = (require_queue(q)?, IL.to_vec(q.py())?);
-    build(q.py(), || Program::from_spirv(&queue, &module, copts))
+pub fn check_spirv(py: Python<'_>, device: &SyclDevice, module: &[u8]) -> PyResult<()> {
+    blocking(py, |_| Program::check_spirv(device.0, module))
+}
+
+#[pyfunction]
+pub fn build_spirv(py: Python<'_>, queue: &SyclQueue, module: &[u8], options: &str) -> PyResult<SyclProgram> {
+    blocking(py, |_| Program::from_spirv(&queue.0, module, options).map(SyclProgram))
 }
 
 /// Compiles OpenCL C for the queue's device.
@@ -33,15 +30,7 @@ pub fn create_program_from_spirv(
 #[pyo3(signature = (q, src, copts=""))]
 pub fn create_program_from_source(q: &Bound<'_, PyAny>, src: &str, copts: &str) -> PyResult<SyclProgram> {
     let queue = require_queue(q)?;
-    build(q.py(), || Program::from_source(&queue, src, copts))
-}
-
-/// dpctl has one exception for every program that does not build, whatever the reason.
-fn build(py: Python<'_>, build: impl Send + FnOnce() -> runtime::Result<Program>) -> PyResult<SyclProgram> {
-    blocking(py, |_| match build() {
-        Err(Error::Unsupported(reason)) => Err(Error::Build(reason)),
-        outcome => outcome.map(SyclProgram),
-    })
+    blocking(q.py(), |_| Program::from_source(&queue, src, copts).map(SyclProgram))
 }
 
 #[pymethods]

@@ -1,12 +1,12 @@
 //! Python's arguments to `SyclQueue.submit` and `memcpy`, as the runtime's commands.
 
 use jit_core::DType;
-use pyo3::buffer::PyUntypedBuffer;
+
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyInt};
-use runtime::{Completion, Error, Event, Fault, Geometry, Kernel, KernelArg, Queue, Scalar};
+use pyo3::types::{PyInt, PyMemoryView};
+use runtime::{Completion, Error, Event, Geometry, KeepAlive, Kernel, KernelArg, Queue, Scalar};
 
 use super::{blocking, exception};
 use crate::arrays::{self, ArrayView};
@@ -21,8 +21,7 @@ pub struct RawKernelArg(Vec<u8>);
 impl RawKernelArg {
     #[new]
     fn new(buffer: &Bound<'_, PyAny>) -> PyResult<Self> {
-        PyUntypedBuffer::get(buffer)?;
-        Ok(Self(buffer.py().get_type::<PyBytes>().call1((buffer,))?.extract()?))
+        Ok(Self(PyMemoryView::from(buffer)?.call_method0("tobytes")?.extract()?))
     }
 
     /// Always true: every driver that runs programs has it.
@@ -34,15 +33,7 @@ impl RawKernelArg {
 
 /// A completion that only keeps `value` alive.
 pub(super) fn keep(value: impl Send + 'static) -> Option<Box<dyn Completion>> {
-    struct Keep<T>(T);
-    impl<T: Send> Completion for Keep<T> {
-        fn cancel(&self) {}
-
-        fn finish(self: Box<Self>) -> Result<(), Fault> {
-            Ok(())
-        }
-    }
-    Some(Box::new(Keep(value)))
+    Some(Box::new(KeepAlive(value)))
 }
 
 pub(super) struct Launch {
@@ -128,12 +119,12 @@ impl Argument {
 
 /// A ctypes or NumPy number. Both export their value as a buffer with no dimensions.
 fn scalar(arg: &Bound<'_, PyAny>) -> PyResult<Option<Scalar>> {
-    if !PyUntypedBuffer::get(arg).is_ok_and(|buffer| buffer.dimensions() == 0)
-        && !arrays::is_numpy_scalar(arg)
-    {
+    let py = arg.py();
+    let rank =
+        PyMemoryView::from(arg).and_then(|buffer| buffer.getattr(intern!(py, "ndim"))?.extract::<usize>());
+    if !matches!(rank, Ok(0)) {
         return Ok(None);
     }
-    let py = arg.py();
     let array = py.import(intern!(py, "numpy"))?.call_method1(intern!(py, "asarray"), (arg,))?;
     let Ok(Some(view)) = arrays::view(&array) else { return Ok(None) };
     let value = array.call_method0(intern!(py, "item"))?;

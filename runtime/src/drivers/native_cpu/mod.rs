@@ -88,9 +88,7 @@ impl Driver for NativeCpu {
 }
 
 fn takes_no_programs() -> Error {
-    Error::Unsupported(
-        "native_cpu runs only @kernel functions; build this program for an OpenCL device".into(),
-    )
+    Error::Build("native_cpu runs only @kernel functions; build this program for an OpenCL device".into())
 }
 
 fn device_info() -> DeviceInfo {
