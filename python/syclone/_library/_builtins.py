@@ -10,16 +10,10 @@ from syclone._library._numbers import (
     by_precision,
     common_integer,
     magnitude,
-    parts,
     real,
 )
 
-__all__ = ["abs_", "pow_", "round_"]
-
-
-def abs_(z: Number) -> Number:
-    x, y = parts(z)
-    return math.hypot(x, y)
+__all__ = ["pow_", "round_"]
 
 
 def pow_(base: Number, exp: Number, mod: Number) -> Number:

@@ -58,7 +58,7 @@ def dist(p: Number, q: Number) -> Number:
     if len(p) != len(q):
         raise ValueError("both points must have the same number of dimensions")
     result = type(real(p[0] * 1.0 - q[0] * 1.0))(0)
-    for a, b in zip(p, q):  # noqa: B905
+    for a, b in zip(p, q):
         result = math.hypot(result, real(a * 1.0 - b * 1.0))
     return result
 

@@ -53,4 +53,4 @@ def magnitude(n: Number) -> Number:
 
 def common_integer(value: Number, a: Number, b: Number) -> Number:
     """Convert `value` to the type of `a + b`."""
-    return type(type(integer(a))(0) + type(integer(b))(0))(value)
+    return type(integer(a) * 0 + integer(b) * 0)(value)

@@ -8,14 +8,10 @@ from syclone._library import _builtins, _cmath, _math, _numbers
 from syclone._library._numbers import COMPLEX, INEXACT, LN2, Number, magnitude, parts, reals
 
 __all__ = [
-    "abs_",
-    "absolute",
     "angle",
     "around",
     "bitwise_count",
     "clip",
-    "conj",
-    "conjugate",
     "deg2rad",
     "degrees",
     "divmod_",
@@ -56,7 +52,6 @@ __all__ = [
     "where",
 ]
 
-abs_ = absolute = _builtins.abs_
 deg2rad = radians = _math.radians
 rad2deg = degrees = _math.degrees
 frexp, gcd, lcm, ldexp, modf = _math.frexp, _math.gcd, _math.lcm, _math.ldexp, _math.modf
@@ -168,7 +163,7 @@ def nan_to_num(x: Number, *, nan: Number = 0.0, posinf: Number = None, neginf: N
 def isclose(
     a: Number, b: Number, rtol: Number = 1e-5, atol: Number = 1e-8, equal_nan: Number = False
 ) -> Number:
-    if a == b or (equal_nan and a != a and b != b):
+    if a == b or (equal_nan and _cmath.isnan(a) and _cmath.isnan(b)):
         return True
     return _cmath.isfinite(b) and abs(a * 1.0 - b * 1.0) <= atol + rtol * abs(b)
 
@@ -203,15 +198,6 @@ def isreal(x: Number) -> Number:
 
 def iscomplex(x: Number) -> Number:
     return x.imag != 0
-
-
-def conjugate(x: Number) -> Number:
-    if isinstance(x, COMPLEX):
-        return complex(x.real, -x.imag)
-    return x
-
-
-conj = conjugate
 
 
 def angle(z: Number, deg: Number = False) -> Number:
@@ -270,7 +256,7 @@ def _unit_if_infinite(x: Number) -> Number:
 
 def _ignoring_nan(extreme: Number, a: Number, b: Number) -> Number:
     if isinstance(extreme, INEXACT):
-        kind = type(extreme)
+        kind: Number = type(extreme)
         return kind(b) if math.isnan(a) else kind(a) if math.isnan(b) else kind(extreme)
     return extreme
 

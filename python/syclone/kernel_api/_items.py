@@ -43,52 +43,57 @@ class Item:
 class Group:
     """The work-group of a work-item (`sycl::group`). `NdItem.get_group` returns it."""
 
-    __slots__ = ("_group_range", "_index", "_leader", "_local_range")
+    __slots__ = ("_group", "_local")
 
-    def __init__(
-        self, local_range: Sequence[int], group_range: Sequence[int], index: Sequence[int], leader: bool
-    ) -> None:
-        self._local_range = tuple(local_range)
-        self._group_range = tuple(group_range)
-        self._index = tuple(index)
-        self._leader = leader
+    def __init__(self, group: Item, local_item: Item) -> None:
+        """`group` is this group's place among the groups, and `local_item` is the caller's place in it."""
+        self._group = group
+        self._local = local_item
 
     @property
     def dimensions(self) -> int:
         """The rank of the range: 1, 2 or 3."""
-        return len(self._index)
+        return self._group.dimensions
 
     @property
     def leader(self) -> bool:
         """Whether the calling work-item is the one whose local id is 0."""
-        return self._leader
+        return self._local.get_linear_id() == 0
 
     def get_group_id(self, dim: int) -> int:
         """Return this group's position among the groups along dimension `dim`."""
-        return _along(self._index, dim)
+        return self._group.get_id(dim)
 
     def get_group_linear_id(self) -> int:
         """Return this group's position among all the groups."""
-        return _flatten(self._index, self._group_range)
+        return self._group.get_linear_id()
 
     def get_group_range(self, dim: int) -> int:
         """Return the number of groups along dimension `dim`."""
-        return _along(self._group_range, dim)
+        return self._group.get_range(dim)
 
     def get_group_linear_range(self) -> int:
         """Return the number of groups in the launch."""
-        return prod(self._group_range)
+        return self._group.get_linear_range()
+
+    def get_local_id(self, dim: int) -> int:
+        """Return the calling work-item's position in this group along dimension `dim`."""
+        return self._local.get_id(dim)
+
+    def get_local_linear_id(self) -> int:
+        """Return the calling work-item's position in this group, flattened."""
+        return self._local.get_linear_id()
 
     def get_local_range(self, dim: int) -> int:
         """Return the number of items in a group along dimension `dim`."""
-        return _along(self._local_range, dim)
+        return self._local.get_range(dim)
 
     def get_local_linear_range(self) -> int:
         """Return the number of items in a group."""
-        return prod(self._local_range)
+        return self._local.get_linear_range()
 
     def __repr__(self) -> str:
-        return f"<Group {self._index} of {self._group_range}>"
+        return f"<Group {self._group._index} of {self._group._extent}>"
 
 
 class NdItem:
@@ -147,7 +152,7 @@ class NdItem:
 
 
 def _along(values: tuple[int, ...], dimension: int) -> int:
-    if not 0 <= dimension < len(values):
+    if not -len(values) <= dimension < len(values):
         raise IndexError(f"dimension {dimension} is out of bounds for a range of rank {len(values)}")
     return values[dimension]
 
