@@ -1,0 +1,106 @@
+"""Cases that other kernel compilers get wrong, but for those that the other files already hold."""
+
+import math
+
+import numpy as np
+import pytest
+
+import syclone as sy
+from syclone import kernel_api as kapi
+
+k = 99
+
+
+def test_stores_and_comparisons_keep_their_values(device):
+    @sy.kernel
+    def store(int32, uint8, uint16, uint32, mask, ints, floats):
+        ints[0], ints[1], ints[2], ints[3] = int32[0], int(mask[0]), uint16[0] < 5, int32[0] < uint32[0]
+        ints[4], ints[5] = ~mask[0], ints[5] ** 39
+        floats[0], floats[1], floats[2] = uint8[0], math.pi, 1.0 + 5e-8
+        uint32[0] = 3e9
+
+    inputs = [
+        np.array([x], dtype) for x, dtype in [(-1, "i4"), (200, "u1"), (40000, "u2"), (5, "u4"), (1, "?")]
+    ]
+    ints, floats = np.full(6, 3), np.zeros(3)
+    device.launch(store, 1, *inputs, ints, floats)
+    assert ints.tolist() == [-1, 1, False, True, False, 3**39]
+    assert floats.tolist() == [200.0, math.pi, 1.0 + 5e-8]
+    assert inputs[3][0] == 3000000000
+
+
+def test_a_loop_variable_hides_a_global_and_stays_an_index(device):
+    @sy.kernel
+    def count(bounds, out):
+        for k in range(bounds[0]):
+            out[k] = k
+        for k in range(-2, 0):
+            out[k] = k
+
+    out = np.zeros(5, np.int64)
+    device.launch(count, 1, np.array([3], np.uint32), out)
+    assert out.tolist() == [0, 1, 2, -2, -1]
+
+
+def test_ids_in_fortran_order_arrays(device):
+    @sy.kernel
+    def number(item, rows, columns):
+        i, j = item.get_id(0), item.get_id(1)
+        rows[i, j], columns[i, j] = i, j
+
+    rows, columns = (np.zeros((19, 5), np.int32, order="F") for _ in range(2))
+    device.launch(number, (19, 5), rows, columns)
+    np.testing.assert_array_equal([rows, columns], np.indices((19, 5)))
+
+
+def test_float_atomics(device):
+    @sy.kernel
+    def add_up(item, tile, cell, out):
+        group = item.get_group()
+        if group.leader:
+            tile[0] = 0
+        kapi.group_barrier(group)
+        kapi.AtomicRef(tile, 0).fetch_add(1.0)
+        kapi.group_barrier(group)
+        if group.leader:
+            out[0], out[1] = tile[0], kapi.AtomicRef(cell, 0).exchange(2.5)
+
+    cell, out = np.array([0.1]), np.zeros(2)
+    device.launch(add_up, sy.NdRange((10,), (10,)), kapi.LocalAccessor(1, np.float32), cell, out)
+    assert [*out, *cell] == [10.0, 0.1, 2.5]
+
+
+@pytest.mark.parametrize("dtype", [np.uint64, np.int64])
+def test_a_linear_congruential_generator(device, dtype):
+    @sy.kernel
+    def advance(item, states):
+        state = states[item.get_id(0)]
+        for _ in range(10):
+            state = state * 6364136223846793005 + 1442695040888963407
+        states[item.get_id(0)] = state
+
+    states, wanted = np.arange(19, dtype=dtype), list(range(19))
+    device.launch(advance, 19, states)
+    for _ in range(10):
+        wanted = [(state * 6364136223846793005 + 1442695040888963407) % 2**64 for state in wanted]
+    assert states.view(np.uint64).tolist() == wanted
+
+
+def test_accumulators_lose_nothing(device):
+    @sy.kernel
+    def totals(floats, words, start, out):
+        total = 0.0
+        total += start
+        for x in floats:
+            total += x
+        out[0] = total
+        total = 0
+        for word in words:
+            total += word
+        out[1] = total
+
+    # The simulator would take minutes over all the ones, so it starts near the end.
+    count = 1000 if device.name == "simulator" else 2**25
+    ones, out = np.broadcast_to(np.ones(1, np.float32), count), np.zeros(2)
+    device.launch(totals, 1, ones, np.full(3, 2**31, np.uint32), 2**25 - count, out)
+    assert out.tolist() == [33554432, 6442450944]
