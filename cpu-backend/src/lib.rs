@@ -3,6 +3,7 @@
 mod host;
 mod loader;
 mod symbols;
+mod target;
 
 use std::ffi::CStr;
 

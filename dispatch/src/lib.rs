@@ -1,1 +1,67 @@
 //! One launch: arguments, signature, cache, back end, queue.
+
+mod arguments;
+mod build;
+mod cache;
+mod declared;
+mod device_code;
+mod inspect;
+mod launch;
+mod placement;
+mod run;
+mod variants;
+
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use jit_core::{Diagnostic, Fault, Library, Text};
+
+pub use arguments::{Arguments, Array, Range};
+pub use cache::Kernel;
+pub use inspect::Stage;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Typing(#[from] Diagnostic),
+    /// The launch was refused before anything ran.
+    #[error("{0}")]
+    Launch(String),
+    #[error("{0}")]
+    LocalMemoryInRange(String),
+    #[error(transparent)]
+    Fault(Fault),
+    #[error(transparent)]
+    Runtime(#[from] runtime::Error),
+    #[error("{0}")]
+    Internal(String),
+}
+
+/// The program that launches kernels.
+pub trait Host: Library {
+    /// Whether the user has asked to stop.
+    fn interrupted(&self) -> bool;
+
+    /// Shows what a kernel printed.
+    fn print(&self, lines: Vec<Text>);
+}
+
+/// Held for reading by whatever compiles or holds a lock of the caches.
+static CACHES: RwLock<()> = RwLock::new(());
+
+/// Waits for the compiles in progress and holds off new ones, so that a fork finds the caches whole.
+pub fn pause_compiles() -> RwLockWriteGuard<'static, ()> {
+    CACHES.write().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[inline]
+fn using_caches() -> RwLockReadGuard<'static, ()> {
+    CACHES.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl From<jit_core::codegen::Error> for Error {
+    fn from(error: jit_core::codegen::Error) -> Self {
+        Self::Internal(error.0)
+    }
+}

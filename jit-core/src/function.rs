@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxBuildHasher;
 
 use crate::syntax::{Definition, Name};
+use crate::typer::Specialisations;
 use crate::{Constant, Declaration};
 
 /// What one use of a decorator made. Two closures of the same `def` are two templates.
@@ -17,6 +18,7 @@ pub struct Template {
     pub options: Options,
     /// The only signatures accepted, unless it is empty.
     pub declarations: Vec<Declaration>,
+    pub(crate) specialisations: Specialisations,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +46,7 @@ pub struct Options {
 pub struct Function {
     pub template: Arc<Template>,
     /// Every free name of the body. One that is not defined is [`Constant::Unsupported`].
-    pub captures: BTreeMap<Name, Constant>,
+    pub captures: Arc<BTreeMap<Name, Constant>>,
     pub defaults: BTreeMap<Name, Constant>,
     hash: u64,
 }
@@ -66,7 +68,7 @@ pub struct CacheInfo {
 
 impl Template {
     pub fn new(definition: Definition, role: Role, options: Options, declarations: Vec<Declaration>) -> Self {
-        Self { definition, role, options, declarations }
+        Self { definition, role, options, declarations, specialisations: Specialisations::default() }
     }
 }
 
@@ -83,7 +85,7 @@ impl Function {
         defaults: BTreeMap<Name, Constant>,
     ) -> Self {
         let hash = FxBuildHasher.hash_one((Arc::as_ptr(&template), &captures, &defaults));
-        Self { template, captures, defaults, hash }
+        Self { template, captures: Arc::new(captures), defaults, hash }
     }
 }
 

@@ -6,7 +6,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{CaptureId, Constant, DType, Record};
+use crate::{CaptureId, Constant, DType, Record, list};
 
 /// The word that holds the address of the status block.
 pub const STATUS_WORD: usize = 0;
@@ -15,6 +15,9 @@ pub const GLOBAL_RANGE_WORD: usize = 1;
 /// The first of three words for the local range. They hold 1 in a plain `Range`.
 pub const LOCAL_RANGE_WORD: usize = 4;
 pub const HEADER_WORDS: usize = 7;
+/// The most items in a range, and the longest side of an array. Leaving room below the limit of
+/// int64 lets the compiler add to an extent without fear of wrapping.
+pub const MAX_EXTENT: u64 = 1 << 62;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Signature {
@@ -102,6 +105,68 @@ pub enum Declared {
         grouped: bool,
     },
     Tuple(Vec<Declared>),
+}
+
+impl Signature {
+    /// The number of words in a launch.
+    pub fn word_count(&self) -> usize {
+        let captured = self.captured.iter().map(|&(_, ty)| ArgumentType::Array(ty).words());
+        HEADER_WORDS + self.arguments.iter().map(ArgumentType::words).chain(captured).sum::<usize>()
+    }
+}
+
+impl ArgumentType {
+    /// The number of words that a launch passes for it.
+    pub fn words(&self) -> usize {
+        match self {
+            Self::Scalar(ty) => 1 + usize::from(ty.is_complex()),
+            Self::Array(ty) => 1 + 2 * usize::from(ty.rank),
+            Self::Tuple(members, _) => members.iter().map(Self::words).sum(),
+            Self::Constant(_) => 0,
+        }
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "({})",
+            list([self.item.to_string()].into_iter().chain(self.arguments.iter().map(ToString::to_string)))
+        )
+    }
+}
+
+impl fmt::Display for ArgumentType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scalar(ty) => ty.fmt(f),
+            Self::Array(ty) => ty.fmt(f),
+            Self::Tuple(members, record) => {
+                write!(f, "{}({})", record.as_ref().map_or("tuple", |record| &record.name), list(members))
+            }
+            Self::Constant(constant) => constant.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Declaration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "({})", list(&self.parameters))
+    }
+}
+
+impl fmt::Display for Declared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => f.write_str("None"),
+            Self::Scalar(dtype) => dtype.fmt(f),
+            Self::Array(ty) => ty.fmt(f),
+            Self::Item { rank: Some(rank), grouped } => ItemType { rank: *rank, grouped: *grouped }.fmt(f),
+            Self::Item { rank: None, grouped } => f.write_str(if *grouped { "NdItem" } else { "Item" }),
+            Self::Tuple(members) => write!(f, "tuple({})", list(members)),
+        }
+    }
 }
 
 impl fmt::Display for ScalarType {

@@ -12,11 +12,13 @@ mod function;
 mod input;
 mod memory;
 mod output;
+mod target;
 
 use inkwell::module::Module;
 use rspirv::binary::Disassemble;
 
 pub use jit_core::codegen::Error;
+pub use target::Spirv;
 
 /// Tidies `module` in place and translates it.
 pub fn translate(module: &Module) -> Result<Vec<u32>, Error> {

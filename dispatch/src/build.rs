@@ -1,0 +1,134 @@
+//! Turns a variant into code for a device, by way of the disk cache.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use inkwell::context::Context;
+use inkwell::module::Module;
+use jit_core::interface::Interface;
+use jit_core::llvm::{self, Target};
+use jit_core::{Facts, Machine, Specialisation, Variant, disk};
+use runtime::{CodeFormat, CostEstimate, Device, Queue};
+
+use crate::cache::Counts;
+use crate::device_code::DeviceCode;
+use crate::{Error, Result};
+
+/// A variant that is ready to run. Launches in flight hold it.
+pub(crate) struct Executable {
+    pub typed: Arc<Specialisation>,
+    pub interface: Interface,
+    pub code: Code,
+}
+
+pub(crate) enum Code {
+    Native { code: cpu_backend::Code, tile: [u64; 3], cost: CostEstimate },
+    Device(DeviceCode),
+}
+
+/// The back end for one kind of code.
+#[derive(Clone, Copy)]
+pub(crate) struct BackEnd(pub CodeFormat);
+
+impl BackEnd {
+    pub fn of(device: Device) -> Result<Self> {
+        let unsupported = || {
+            runtime::Error::Unsupported(format!(
+                "{device} takes no SPIR-V, so it cannot run syclone's kernels"
+            ))
+        };
+        Ok(Self(device.info().code_format.ok_or_else(unsupported)?))
+    }
+
+    pub fn variant(self, typed: &Specialisation, facts: &Facts) -> Result<Variant> {
+        let machine = match self.0 {
+            CodeFormat::Native => cpu_backend::Host::get()?.machine()?,
+            // Intel's vectoriser only makes plain vector loads from 64-bit ids.
+            CodeFormat::Spirv => Machine::Device { narrow_addresses: false },
+            CodeFormat::Ptx => Machine::Device { narrow_addresses: true },
+        };
+        Ok(typed.variant(facts, machine)?)
+    }
+
+    /// Lowers a variant in a context of its own, and hands the module to `work`.
+    pub fn with_module<T>(
+        self,
+        variant: &Variant,
+        work: impl FnOnce(&Module<'_>) -> Result<T, jit_core::codegen::Error>,
+    ) -> Result<T> {
+        let target: &dyn Target = match self.0 {
+            CodeFormat::Native => cpu_backend::Host::get()?,
+            CodeFormat::Spirv => &spirv_backend::Spirv,
+            CodeFormat::Ptx => return Err(Error::Launch("kernels cannot be built for CUDA devices".into())),
+        };
+        let context = Context::create();
+        Ok(work(&llvm::lower(&context, variant, target)?)?)
+    }
+
+    /// An object file or a SPIR-V module.
+    pub fn compile(self, variant: &Variant) -> Result<Vec<u8>> {
+        if self.0 == CodeFormat::Native {
+            return self.with_module(variant, cpu_backend::compile);
+        }
+        let words = self.with_module(variant, spirv_backend::translate)?;
+        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        if let Some(folder) = std::env::var_os("SYCLONE_DUMP_DIR").filter(|folder| !folder.is_empty()) {
+            let path = std::path::Path::new(&folder).join(format!("{}.spv", blake3::hash(&bytes)));
+            std::fs::write(&path, &bytes)
+                .map_err(|error| Error::Launch(format!("cannot write {}: {error}", path.display())))?;
+        }
+        Ok(bytes)
+    }
+}
+
+pub(crate) fn build(
+    typed: &Arc<Specialisation>,
+    facts: &Facts,
+    queue: &Queue,
+    counts: &Counts,
+) -> Result<Executable> {
+    let back_end = BackEnd::of(queue.device())?;
+    let variant = back_end.variant(typed, facts)?;
+    let key = typed.options.cache.then(|| key(&variant, queue.device())).transpose()?;
+    let load = |bytes: Vec<u8>| -> Result<Code> {
+        Ok(if back_end.0 == CodeFormat::Native {
+            Code::Native {
+                code: cpu_backend::load(&bytes)?,
+                tile: variant.tile,
+                cost: CostEstimate::default(),
+            }
+        } else {
+            Code::Device(DeviceCode::new(bytes, queue)?)
+        })
+    };
+    // An entry that does not load, as when a library has gone, is a miss like any other.
+    if let Some(code) = key.as_ref().and_then(disk::get).and_then(|bytes| load(bytes).ok()) {
+        counts.disk_hits.fetch_add(1, Relaxed);
+        return Ok(Executable { typed: typed.clone(), interface: variant.interface, code });
+    }
+    let bytes = back_end.compile(&variant)?;
+    let code = load(bytes.clone())?;
+    counts.compiles.fetch_add(1, Relaxed);
+    if let Some(key) = key {
+        let binary = if let Code::Device(code) = &code { code.binary() } else { None };
+        disk::put(&key, &binary.unwrap_or(bytes));
+    }
+    Ok(Executable { typed: typed.clone(), interface: variant.interface, code })
+}
+
+/// Everything that the code depends on. It holds no name, path or line, as sites are only numbers.
+fn key(variant: &Variant, device: Device) -> Result<[u8; 32]> {
+    let Variant { program, interface, item, tile, fastmath, exclusive } = variant;
+    let machine = if device.is_native_cpu() {
+        let host = cpu_backend::Host::get()?;
+        [&host.triple, &host.cpu, &host.features]
+    } else {
+        [&device.info().vendor, &device.info().name, &device.info().driver_version]
+    };
+    let text = format!(
+        "{} {} {machine:?} {interface:?} {item} {tile:?} {fastmath} {exclusive}\n{program}",
+        disk::BUILD_ID,
+        device.backend()
+    );
+    Ok(blake3::hash(text.as_bytes()).into())
+}

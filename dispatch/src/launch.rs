@@ -1,0 +1,119 @@
+//! The steps of a launch, from its arguments to the code that will run.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use jit_core::signature::MAX_EXTENT;
+use jit_core::{Function, Specialisation};
+use runtime::{Device, Event, Queue};
+
+use crate::arguments::Arguments;
+use crate::build::{Executable, build};
+use crate::{Error, Host, Kernel, Result, placement, run, using_caches};
+
+impl Kernel {
+    /// Runs the kernel and waits for it.
+    ///
+    /// Like [`Self::submit`], it trusts the arrays in `args` to be what they are described as.
+    #[inline]
+    pub fn launch(
+        &self,
+        function: &Arc<Function>,
+        args: &mut Arguments,
+        queue: Option<&Queue>,
+        host: &'static dyn Host,
+    ) -> Result<()> {
+        let queue = placement::queue(function, args, queue)?.clone();
+        match self.executable(function, args, &queue, host)? {
+            Some(executable) => run::and_wait(executable, args, &queue, host),
+            None => Ok(queue.wait(&|| host.interrupted())?),
+        }
+    }
+
+    /// Starts the kernel once `after` is complete. `keep` is dropped when it is over.
+    pub fn submit(
+        &self,
+        function: &Arc<Function>,
+        mut args: Arguments,
+        queue: Option<&Queue>,
+        after: &[Event],
+        keep: Box<dyn Any + Send>,
+        host: &'static dyn Host,
+    ) -> Result<Event> {
+        let queue = placement::queue(function, &args, queue)?.clone();
+        match self.executable(function, &mut args, &queue, host)? {
+            Some(executable) => run::later(executable, &mut args, &queue, after, keep, host),
+            None => Ok(queue.submit_barrier(after, None, &|| host.interrupted())?),
+        }
+    }
+
+    /// The code for a launch, or `None` if its range is empty. The arrays' other queues are waited for.
+    #[inline]
+    fn executable(
+        &self,
+        function: &Arc<Function>,
+        args: &mut Arguments,
+        queue: &Queue,
+        host: &dyn Host,
+    ) -> Result<Option<Arc<Executable>>> {
+        args.geometry().validate(queue.device())?;
+        for other in
+            args.arrays.iter().filter_map(|array| array.queue.as_ref()).filter(|other| *other != queue)
+        {
+            other.wait(&|| host.interrupted())?;
+        }
+        let _caches = using_caches();
+        let entry = self.entry(function, args, queue.device(), host)?;
+        let typed = entry.typed();
+        check_limits(&typed.code, args, queue.device())?;
+        let disjoint = check_writes(function, &typed.code, args)?;
+        if args.geometry().is_empty() {
+            return Ok(None);
+        }
+        let build = |facts: &_| build(&typed.code, facts, queue, &self.counts);
+        typed.variants.select(&typed.code, &args.words, disjoint, build).map(Some)
+    }
+}
+
+/// Refuses to write a read-only array, and says whether the written arrays overlap no others.
+#[inline]
+pub(crate) fn check_writes(function: &Function, typed: &Specialisation, args: &Arguments) -> Result<bool> {
+    let mut disjoint = true;
+    for array in args.arrays.iter().filter(|array| typed.written.contains(&(array.word as u32))) {
+        if !array.writable {
+            let (kernel, array) =
+                (&function.template.definition.source.name, placement::describe(function, args, array));
+            return Err(Error::Launch(format!("`{kernel}` writes to {array}, which is read-only")));
+        }
+        let own = args.layout(array).span();
+        let others = args.arrays.iter().filter(|other| other.word != array.word);
+        disjoint &= others
+            .map(|other| args.layout(other).span())
+            .all(|other| other.end <= own.start || own.end <= other.start);
+    }
+    Ok(disjoint)
+}
+
+#[inline]
+pub(crate) fn check_limits(typed: &Specialisation, args: &Arguments, device: Device) -> Result<()> {
+    let range = &args.range;
+    let needs = [
+        (
+            "bytes of local memory for each work-group",
+            args.local_bytes.unwrap_or(0),
+            device.info().local_memory,
+        ),
+        ("bytes of private memory for each work-item", typed.private_bytes, device.info().private_memory),
+        (
+            "work-items along one dimension",
+            range.global[..range.rank.into()].iter().copied().max().unwrap_or(0),
+            MAX_EXTENT,
+        ),
+    ];
+    match needs.into_iter().find(|(_, need, limit)| need > limit) {
+        Some((what, need, limit)) => Err(Error::Launch(format!(
+            "the launch needs {need} {what}, but the limit of {device} is {limit}"
+        ))),
+        None => Ok(()),
+    }
+}

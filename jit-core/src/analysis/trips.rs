@@ -1,0 +1,83 @@
+//! Looks into a loop from outside it, while a pass is copying it.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::{Copier, Inst, Loop, Value, deeper, evaluate};
+
+/// A loop, and the values that it defines.
+pub struct LoopScope<'a> {
+    repeat: &'a Loop,
+    inner: FxHashSet<Value>,
+}
+
+impl<'a> LoopScope<'a> {
+    pub fn new(repeat: &'a Loop) -> Self {
+        let mut inner: FxHashSet<_> = repeat.params.iter().copied().collect();
+        let mut note = |inst: &Inst| inner.extend(inst.results());
+        repeat.head.walk(&mut note);
+        repeat.body.walk(&mut note);
+        Self { repeat, inner }
+    }
+
+    /// Builds the loop's condition as it is on entry, if that takes only pure operations.
+    pub fn entry_condition(&self, cx: &mut Copier<'_>) -> Option<Value> {
+        let starts = self.repeat.params.iter().zip(&self.repeat.inits);
+        let mut first = starts.map(|(&param, &init)| (param, Some(cx.value(init)))).collect();
+        self.derive(cx, &mut first, self.repeat.cond, &|_, outer| Some(outer), &|cx, value, operands| {
+            Some(cx.b.emit(cx.old.expr(value)?.op, operands, cx.old.ty(value)))
+        })
+    }
+
+    /// Works out `value` from `known` parameters and from what values outside the loop have become.
+    fn derive<T: Copy>(
+        &self,
+        cx: &mut Copier<'_>,
+        known: &mut FxHashMap<Value, Option<T>>,
+        value: Value,
+        outer: &impl Fn(&Copier<'_>, Value) -> Option<T>,
+        apply: &impl Fn(&mut Copier<'_>, Value, &[T]) -> Option<T>,
+    ) -> Option<T> {
+        if let Some(&found) = known.get(&value) {
+            return found;
+        }
+        let found = if self.inner.contains(&value) {
+            let expr = cx.old.expr(value)?;
+            let operands = expr
+                .operands()
+                .iter()
+                .map(|&operand| deeper(|| self.derive(cx, known, operand, outer, apply)));
+            operands.collect::<Option<Vec<_>>>().and_then(|operands| apply(cx, value, &operands))
+        } else {
+            let new = cx.value(value);
+            outer(cx, new)
+        };
+        known.insert(value, found);
+        found
+    }
+}
+
+/// The number of times that a loop runs, if constants alone decide it and it is at most `limit`.
+pub fn trip_count(cx: &mut Copier<'_>, repeat: &Loop, limit: usize) -> Option<usize> {
+    let scope = LoopScope::new(repeat);
+    let mut bits = |known: &mut _, value| {
+        scope.derive(cx, known, value, &|cx, outer| cx.b.bits(outer), &|cx, value, operands| {
+            let (expr, mut bits) = (cx.old.expr(value)?, [0; 3]);
+            bits[..operands.len()].copy_from_slice(operands);
+            evaluate(expr.op, cx.old.ty(expr.args[0]).scalar, cx.old.ty(value).scalar, bits)
+        })
+    };
+    let (mut known, mut incoming) = (FxHashMap::default(), &repeat.inits);
+    for trips in 0..=limit {
+        known = repeat
+            .params
+            .iter()
+            .zip(incoming)
+            .map(|(&param, &value)| (param, bits(&mut known, value)))
+            .collect();
+        if bits(&mut known, repeat.cond)? == 0 {
+            return Some(trips);
+        }
+        incoming = &repeat.body.yields;
+    }
+    None
+}

@@ -1,0 +1,147 @@
+//! Errors in a user's kernel, and how they and faults point at the source.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+use crate::syntax::{Source, Span};
+use crate::{Role, Template};
+
+/// The most calls that a message lists.
+const CALLS_SHOWN: usize = 3;
+
+/// Why a kernel cannot be compiled.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Diagnostic(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    message: String,
+    trace: Trace,
+    help: Option<String>,
+}
+
+/// A place in the user's source, and then the calls that lead there.
+#[derive(Clone, Debug, Default)]
+pub struct Trace(Vec<Location>);
+
+#[derive(Clone, Debug)]
+struct Location {
+    source: Arc<Source>,
+    role: Role,
+    span: Span,
+}
+
+impl Diagnostic {
+    /// An error about a function as a whole.
+    pub fn about(template: &Template, message: impl Into<String>) -> Self {
+        Self::new(message, Trace::new(template, template.definition.span))
+    }
+
+    pub(crate) fn new(message: impl Into<String>, trace: Trace) -> Self {
+        Self(Box::new(Details { message: message.into(), trace, help: None }))
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.0.help = Some(help.into());
+        self
+    }
+
+    /// Suggests the one of `known` that `name` is a likely misspelling of.
+    pub(crate) fn suggest<'a>(self, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        let scored = known.into_iter().map(|known| (strsim::damerau_levenshtein(name, known), known));
+        match scored.filter(|(distance, _)| *distance <= name.len().div_ceil(3)).min() {
+            Some((_, known)) => self.help(format!("did you mean `{known}`?")),
+            None => self,
+        }
+    }
+
+    pub(crate) fn called_from(mut self, caller: &Trace) -> Self {
+        self.0.trace = self.0.trace.called_from(caller);
+        self
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n{}", self.0.message, self.0.trace)?;
+        self.0.help.iter().try_for_each(|help| write!(f, "\n{}", self.0.trace.note(&format!("help: {help}"))))
+    }
+}
+
+impl Trace {
+    /// A place in a function. A library routine has none, so its caller's is shown.
+    pub(crate) fn new(template: &Template, span: Span) -> Self {
+        let location = Location { source: template.definition.source.clone(), role: template.role, span };
+        Self((template.role != Role::Library).then_some(location).into_iter().collect())
+    }
+
+    pub(crate) fn called_from(&self, caller: &Self) -> Self {
+        Self(self.0.iter().chain(&caller.0).cloned().collect())
+    }
+
+    /// A line to put under the trace, aligned with it.
+    pub(crate) fn note(&self, text: &str) -> String {
+        format!("{} = {text}", self.gutter())
+    }
+
+    fn gutter(&self) -> String {
+        " ".repeat(self.0.first().map_or(0, |location| location.span.line.to_string().len()))
+    }
+}
+
+impl fmt::Display for Trace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((first, callers)) = self.0.split_first() else { return Ok(()) };
+        let gutter = self.gutter();
+        write!(f, "{gutter}--> {first}")?;
+        let (before, marked, after) = first.excerpt();
+        if !marked.is_empty() {
+            let (before, marked, after) = (tail(before), head(marked), head(after));
+            let margin: String = before.chars().map(|c| if c == '\t' { c } else { ' ' }).collect();
+            let carets = "^".repeat(marked.chars().count());
+            write!(f, "\n{} | {before}{marked}{after}\n{gutter} | {margin}{carets}", first.span.line)?;
+        }
+        for (index, caller) in callers.iter().enumerate() {
+            let hidden = callers.len().saturating_sub(CALLS_SHOWN);
+            if index < CALLS_SHOWN - 1 || index == callers.len() - 1 {
+                let through =
+                    if index >= CALLS_SHOWN { format!(", through {hidden} more,") } else { String::new() };
+                f.write_char('\n')?;
+                f.write_str(&self.note(&format!("called{through} from {caller}")))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Location {
+    /// The span's first line, cut where the span starts and ends.
+    fn excerpt(&self) -> (&str, &str, &str) {
+        let Span { line, column, end_line, end_column } = self.span;
+        let text =
+            line.checked_sub(self.source.first_line).and_then(|index| self.source.lines.get(index as usize));
+        let text = text.map_or("", |text| text.trim_end());
+        let end = if end_line == line { text.floor_char_boundary(end_column as usize) } else { text.len() };
+        let start = text.floor_char_boundary(column as usize).min(end);
+        (&text[..start], &text[start..end], &text[end..])
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let role = if self.role == Role::Kernel { "kernel" } else { "device function" };
+        let column = self.excerpt().0.chars().count() + 1;
+        write!(f, "{}:{}:{column}, in {role} `{}`", self.source.file, self.span.line, self.source.name)
+    }
+}
+
+/// The most bytes shown of each part of a line; generated code can have very long ones.
+const EXCERPT: usize = 120;
+
+fn head(text: &str) -> &str {
+    &text[..text.floor_char_boundary(EXCERPT)]
+}
+
+fn tail(text: &str) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(EXCERPT))..]
+}

@@ -1,0 +1,151 @@
+//! Pure operations. None may give poison or trap, whatever a switched-off lane holds.
+
+use std::num::NonZeroU32;
+
+use inkwell::values::InstructionOpcode as Code;
+use llvm_sys::LLVMIntPredicate::{
+    self, LLVMIntEQ, LLVMIntNE, LLVMIntSLE, LLVMIntSLT, LLVMIntULE, LLVMIntULT,
+};
+use llvm_sys::LLVMRealPredicate::{LLVMRealOEQ, LLVMRealOLE, LLVMRealOLT, LLVMRealUNE};
+
+use super::{Lowering, Result, Val, left_over};
+use crate::ir::{MathFn, Op, Scalar, Type, Value};
+
+impl<'c> Lowering<'_, 'c> {
+    pub(super) fn operation(&self, value: Value) -> Result<Val<'c>> {
+        let expr = self.program.expr(value).ok_or_else(|| left_over("a value without a definition"))?;
+        let (e, ty, operands) = (&self.e, self.program.ty(value), self.all(expr.operands())?);
+        let [a, b, c] = [0, 1, 2]
+            .map(|position| operands.get(position).copied().unwrap_or_else(|| e.constant(Scalar::Bool, 0)));
+        let cast = |code| e.cast(code, a, e.ty(ty));
+        let shift = |code| {
+            e.binary(code, a, e.binary(Code::And, b, e.constant(ty, u64::from(ty.scalar.bits()) - 1))?)
+        };
+        Ok(match expr.op {
+            Op::Const(bits) => e.constant(ty, bits),
+            Op::Mask(bits) => e.lanes(ty, |lane| bits >> lane & 1),
+            Op::Iota => e.lanes(ty, u64::from),
+            Op::Word(_) | Op::Id(_) | Op::GroupId(_) | Op::Param(_) | Op::Slot => {
+                *self.entry.leaves.get(&expr.op).ok_or_else(|| left_over(format!("{:?}", expr.op)))?
+            }
+            Op::Add => e.binary(Code::Add, a, b)?,
+            Op::Sub => e.binary(Code::Sub, a, b)?,
+            Op::Mul => e.binary(Code::Mul, a, b)?,
+            Op::AddSat => e.intrinsic("sadd.sat", &operands)?,
+            Op::FloorDiv => self.floor_divide(a, b, ty)?,
+            Op::FloorMod => e.binary(Code::Sub, a, e.binary(Code::Mul, self.floor_divide(a, b, ty)?, b)?)?,
+            Op::UDiv => self.divide(a, b, ty)?,
+            Op::URem if ty.is_vector() => {
+                e.binary(Code::Sub, a, e.binary(Code::Mul, self.divide(a, b, ty)?, b)?)?
+            }
+            Op::URem => e.binary(Code::URem, a, self.nonzero(b, ty))?,
+            Op::And => e.binary(Code::And, a, b)?,
+            Op::Or => e.binary(Code::Or, a, b)?,
+            Op::Xor => e.binary(Code::Xor, a, b)?,
+            Op::Shl => shift(Code::Shl)?,
+            Op::LShr => shift(Code::LShr)?,
+            Op::AShr => shift(Code::AShr)?,
+            Op::SMin => e.intrinsic("smin", &operands)?,
+            Op::SMax => e.intrinsic("smax", &operands)?,
+            Op::UMin => e.intrinsic("umin", &operands)?,
+            Op::UMax => e.intrinsic("umax", &operands)?,
+            Op::Wrap => e.select(self.against_zero(LLVMIntSLT, a, ty), e.binary(Code::Add, a, b)?, a),
+            Op::Eq => e.compare(LLVMIntEQ, a, b),
+            Op::Ne => e.compare(LLVMIntNE, a, b),
+            Op::SLt => e.compare(LLVMIntSLT, a, b),
+            Op::SLe => e.compare(LLVMIntSLE, a, b),
+            Op::ULt => e.compare(LLVMIntULT, a, b),
+            Op::ULe => e.compare(LLVMIntULE, a, b),
+            Op::FEq => e.compare_floats(LLVMRealOEQ, a, b),
+            Op::FNe => e.compare_floats(LLVMRealUNE, a, b),
+            Op::FLt => e.compare_floats(LLVMRealOLT, a, b),
+            Op::FLe => e.compare_floats(LLVMRealOLE, a, b),
+            Op::FAdd => e.binary(Code::FAdd, a, b)?,
+            Op::FSub => e.binary(Code::FSub, a, b)?,
+            Op::FMul => e.binary(Code::FMul, a, b)?,
+            Op::FDiv => e.binary(Code::FDiv, a, b)?,
+            Op::FNeg => e.negate_float(a),
+            Op::MulAdd => e.intrinsic("fmuladd", &operands)?,
+            Op::Math(MathFn::Rint) => e.intrinsic("roundeven", &operands)?,
+            Op::Math(function) if function.is_instruction() => e.intrinsic(function.name(), &operands)?,
+            Op::Math(function) => self.target.math(e, function, &operands)?,
+            Op::Trunc => cast(Code::Trunc)?,
+            Op::SExt => cast(Code::SExt)?,
+            Op::ZExt => cast(Code::ZExt)?,
+            Op::SToF => cast(Code::SIToFP)?,
+            Op::UToF => cast(Code::UIToFP)?,
+            Op::FToS => e.freeze(cast(Code::FPToSI)?),
+            Op::FToU => e.freeze(cast(Code::FPToUI)?),
+            Op::FCast => cast(if ty.scalar == Scalar::F32 { Code::FPTrunc } else { Code::FPExt })?,
+            Op::Bitcast => cast(Code::BitCast)?,
+            Op::HalfToFloat | Op::FloatToHalf => self.target.convert_half(e, expr.op, a)?,
+            Op::Select => e.select(a, b, c),
+            Op::Splat => {
+                let (blank, first) = (e.constant(ty, 0), e.constant(Scalar::I32, 0).into_int_value());
+                let single = e.builder.build_insert_element(blank.into_vector_value(), a, first, "")?;
+                e.shuffle(single.into(), blank, ty.lanes, |_| 0)?
+            }
+            Op::Extract => e.builder.build_extract_element(a.into_vector_value(), b.into_int_value(), "")?,
+            Op::MaskBits => self.mask_bits(a)?,
+            Op::TrailingZeros => e.intrinsic("cttz", &[a, e.constant(Scalar::Bool, 0)])?,
+            Op::Pick { start, step } => {
+                let last = 2 * i64::from(self.program.ty(expr.args[0]).lanes) - 1;
+                e.shuffle(a, b, ty.lanes, |lane| {
+                    (i64::from(start) + i64::from(step) * i64::from(lane)).clamp(0, last) as u64
+                })?
+            }
+        })
+    }
+
+    pub(super) fn mask_bits(&self, mask: Val<'c>) -> Result<Val<'c>> {
+        let lanes = NonZeroU32::new(mask.into_vector_value().get_type().get_size());
+        let packed = lanes
+            .and_then(|lanes| self.e.context.custom_width_int_type(lanes).ok())
+            .ok_or_else(|| left_over("an empty mask"))?;
+        self.e.cast(Code::ZExt, self.e.cast(Code::BitCast, mask, packed.into())?, self.e.ty(Scalar::I64))
+    }
+
+    /// Divides the magnitudes. With unlike signs the quotient is `~((|a| - 1) / |b|)`, which rounds down.
+    fn floor_divide(&self, a: Val<'c>, b: Val<'c>, ty: Type) -> Result<Val<'c>> {
+        let e = &self.e;
+        let magnitude = |x| {
+            Ok::<_, crate::codegen::Error>(e.select(
+                self.against_zero(LLVMIntSLT, x, ty),
+                e.binary(Code::Sub, e.constant(ty, 0), x)?,
+                x,
+            ))
+        };
+        let opposed = self.against_zero(LLVMIntSLT, e.binary(Code::Xor, a, b)?, ty);
+        let negative =
+            e.cast(Code::SExt, e.binary(Code::And, opposed, self.against_zero(LLVMIntNE, a, ty))?, e.ty(ty))?;
+        e.binary(
+            Code::Xor,
+            self.divide(e.binary(Code::Add, magnitude(a)?, negative)?, magnitude(b)?, ty)?,
+            negative,
+        )
+    }
+
+    fn divide(&self, a: Val<'c>, b: Val<'c>, ty: Type) -> Result<Val<'c>> {
+        let (e, b) = (&self.e, self.nonzero(b, ty));
+        if !ty.is_vector() || ty.scalar != Scalar::I32 || b.into_vector_value().is_const() {
+            return e.binary(Code::UDiv, a, b);
+        }
+        // Processors divide vectors of floats but not of integers, and float64 is exact for 32 bits.
+        let wide = e.ty(ty.of(Scalar::F64));
+        let quotient = e.builder.build_binop(
+            Code::FDiv,
+            e.cast(Code::UIToFP, a, wide)?,
+            e.cast(Code::UIToFP, b, wide)?,
+            "",
+        )?;
+        e.cast(Code::FPToUI, quotient, e.ty(ty))
+    }
+
+    fn nonzero(&self, divisor: Val<'c>, ty: Type) -> Val<'c> {
+        self.e.select(self.against_zero(LLVMIntEQ, divisor, ty), self.e.constant(ty, 1), divisor)
+    }
+
+    fn against_zero(&self, predicate: LLVMIntPredicate, value: Val<'c>, ty: Type) -> Val<'c> {
+        self.e.compare(predicate, value, self.e.constant(ty, 0))
+    }
+}

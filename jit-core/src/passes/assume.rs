@@ -1,0 +1,102 @@
+//! Starts a variant: puts in the words that its facts pin, and drops the work that its claims make needless.
+
+use crate::ItemType;
+use crate::analysis::Claims;
+use crate::facts::Facts;
+use crate::ir::{
+    Coordinate, Copier, Effect, Expr, Inst, Mode, Op, Program, Rewrite, Scalar, Value, copier_field,
+};
+use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD};
+
+/// Also gives the claims on the new values, and puts the item's position first among each check's values.
+pub fn assume(program: &Program, facts: &Facts, item: ItemType) -> (Program, Vec<Claims>) {
+    let mut pass = Assumer { cx: Copier::new(program, Mode::Faithful), facts, item, claims: Vec::new() };
+    pass.cx.b.pin(facts.pinned.iter().map(|&(word, bits)| (Op::Word(word), bits)));
+    for axis in 0..item.rank {
+        let first = if item.grouped { LOCAL_RANGE_WORD } else { GLOBAL_RANGE_WORD };
+        if facts.word(first + usize::from(axis)) == Some(1) {
+            pass.cx.b.pin([(Op::Id(axis), 0)]);
+        }
+    }
+    for (value, _) in program.leaves() {
+        pass.carry(value);
+    }
+    pass.block(&program.body);
+    let mut claims: Vec<_> = pass.claims.iter().map(|claims| claims.unwrap_or_default()).collect();
+    let program = pass.cx.b.finish(Vec::new());
+    claims.resize(program.values.len(), Claims::default());
+    (program, claims)
+}
+
+struct Assumer<'a> {
+    cx: Copier<'a>,
+    facts: &'a Facts,
+    item: ItemType,
+    /// What holds of every old value that became this new one.
+    claims: Vec<Option<Claims>>,
+}
+
+impl<'a> Rewrite<'a> for Assumer<'a> {
+    copier_field!('a);
+
+    fn inst(&mut self, inst: &'a Inst) {
+        match inst {
+            Inst::Let(value) => match self.simpler(*value) {
+                Some(simpler) => self.cx.bind(*value, simpler),
+                None => self.copy(inst),
+            },
+            Inst::Do(_, effect @ Effect::Check { .. }) => {
+                let mut effect = self.cx.effect(effect);
+                if let Effect::Check { values, .. } = &mut effect {
+                    values.insert(0, self.cx.b.linear_id(self.item, Coordinate::Global));
+                }
+                self.cx.b.run(effect);
+            }
+            Inst::Loop(repeat) => {
+                let shows = |claim| repeat.params.iter().any(|&param| self.on(param).has(claim));
+                let max_trips = shows(Claims::SHORT)
+                    .then_some(Claims::SHORT_TRIPS)
+                    .or(shows(Claims::FINITE).then_some(u32::MAX));
+                self.copy_loop(repeat, max_trips, |_, cond| cond);
+                repeat.params.iter().for_each(|&param| self.carry(param));
+            }
+            Inst::Do(..) | Inst::If(_) | Inst::Scope(..) | Inst::Tile(..) => self.copy(inst),
+        }
+        inst.results().iter().for_each(|&result| self.carry(result));
+    }
+}
+
+impl Assumer<'_> {
+    fn simpler(&mut self, value: Value) -> Option<Value> {
+        let (claims, Expr { op, args }) = (self.on(value), self.cx.old.expr(value)?);
+        if let Some(first) = [Claims::FIRST, Claims::SECOND].into_iter().position(|claim| claims.has(claim)) {
+            return Some(if op.compares() { self.cx.b.bool(first == 0) } else { self.cx.value(args[first]) });
+        }
+        let plain = match op {
+            Op::Wrap if claims.has(Claims::PLAIN) => return Some(self.cx.value(args[0])),
+            Op::SExt | Op::ZExt if self.cx.old.ty(args[0]).scalar == Scalar::I32 => {
+                let [whole, ..] = self.cx.old.operands_of(args[0], Op::Trunc)?;
+                let fits =
+                    self.on(whole).has(if op == Op::SExt { Claims::FITS_I32 } else { Claims::FITS_U32 });
+                return fits.then(|| self.cx.value(whole));
+            }
+            Op::FloorDiv => Op::UDiv,
+            Op::FloorMod => Op::URem,
+            Op::AddSat => Op::Add,
+            _ => return None,
+        };
+        let [a, b] = [args[0], args[1]].map(|operand| self.cx.value(operand));
+        claims.has(Claims::PLAIN).then(|| self.cx.b.binary(plain, a, b))
+    }
+
+    fn on(&self, old: Value) -> Claims {
+        self.facts.claims[old.index()]
+    }
+
+    fn carry(&mut self, old: Value) {
+        let (new, claims) = (self.cx.value(old), self.on(old));
+        self.claims.resize(self.cx.b.values.len(), None);
+        let slot = &mut self.claims[new.index()];
+        *slot = Some(slot.map_or(claims, |earlier| earlier & claims));
+    }
+}

@@ -1,0 +1,156 @@
+//! Puts every barrier where the whole group reaches it.
+//!
+//! Where a condition around a barrier may differ between items, all of them go through both sides,
+//! each doing only its own part. At the barrier they vote, and a split vote is a fault.
+
+use crate::analysis::Variance;
+use crate::ir::{
+    Access, Block, Coordinate, Copier, Effect, If, Inst, Loop, Mem, Memory, Mode, Op, Origin, Program,
+    Rewrite, Scalar, Scope, SiteId, Value, Var, copier_field, deeper,
+};
+use crate::{ItemType, Space};
+
+/// `alive` is the variable from `defer_faults`, if faults are deferred.
+pub fn converge(program: &Program, item: ItemType, alive: Option<Var>) -> Program {
+    Converger {
+        cx: Copier::new(program, Mode::Moving),
+        variance: Variance::new(program, 0),
+        item,
+        alive,
+        ballots: None,
+    }
+    .run()
+}
+
+struct Converger<'a> {
+    cx: Copier<'a>,
+    variance: Variance,
+    item: ItemType,
+    alive: Option<Var>,
+    /// Two words of local memory: whether any item voted no, and whether any voted yes.
+    ballots: Option<Mem>,
+}
+
+impl<'a> Rewrite<'a> for Converger<'a> {
+    copier_field!('a);
+
+    fn inst(&mut self, inst: &'a Inst) {
+        let everyone = self.cx.b.bool(true);
+        match inst {
+            Inst::If(branch) if !self.variance.is_uniform(branch.cond) && inst.has_barrier() => {
+                self.branch(branch, everyone)
+            }
+            Inst::Loop(repeat) if !self.variance.is_uniform(repeat.cond) && inst.has_barrier() => {
+                self.repeat(repeat, everyone)
+            }
+            _ => self.copy(inst),
+        }
+    }
+}
+
+impl<'a> Converger<'a> {
+    /// Copies a block that only the `active` items are meant to run.
+    fn masked(&mut self, block: &'a Block, active: Value) -> Vec<Value> {
+        for run in block.insts.split_inclusive(Inst::has_barrier) {
+            let (last, plain) = run.split_last().filter(|(last, _)| last.has_barrier()).unzip();
+            self.guarded(plain.unwrap_or(run), active);
+            deeper(|| match last {
+                Some(Inst::If(branch)) => self.branch(branch, active),
+                Some(Inst::Loop(repeat)) => self.repeat(repeat, active),
+                Some(&Inst::Do(_, Effect::Barrier { scope, site })) => self.barrier(scope, site, active),
+                _ => {}
+            });
+        }
+        self.cx.values(&block.yields)
+    }
+
+    fn guarded(&mut self, insts: &'a [Inst], active: Value) {
+        let results: Vec<_> = insts.iter().flat_map(Inst::results).copied().collect();
+        self.cx.b.open_if(active, true);
+        // What leaves the block must do so through its results.
+        self.cx.b.seal();
+        insts.iter().for_each(|inst| self.copy(inst));
+        let values = self.cx.values(&results);
+        let then = self.cx.b.close(values);
+        let otherwise = Block { insts: Vec::new(), yields: self.zeros(&results) };
+        let values = self.cx.b.branch(active, then, otherwise);
+        self.cx.bind_all(&results, &values);
+    }
+
+    fn branch(&mut self, branch: &'a If, active: Value) {
+        let cond = self.cx.value(branch.cond);
+        let opposite = self.cx.b.not(cond);
+        let [then, otherwise] = [(cond, &branch.then), (opposite, &branch.otherwise)].map(|(cond, arm)| {
+            let active = self.cx.b.and(active, cond);
+            self.masked(arm, active)
+        });
+        let results: Vec<_> =
+            then.into_iter().zip(otherwise).map(|(a, b)| self.cx.b.select(cond, a, b)).collect();
+        self.cx.bind_all(&branch.results, &results);
+    }
+
+    /// The group goes round until no item is left in the loop. Each item keeps the results that it left with.
+    fn repeat(&mut self, repeat: &'a Loop, active: Value) {
+        let inits = [vec![active], self.zeros(&repeat.results), self.cx.values(&repeat.inits)].concat();
+        let params = self.cx.b.open_loop(&inits);
+        let (kept, carried) = params[1..].split_at(repeat.results.len());
+        self.cx.bind_all(&repeat.params, carried);
+        let forwards = self.masked(&repeat.head, params[0]);
+        let kept: Vec<_> =
+            forwards.into_iter().zip(kept).map(|(new, &old)| self.cx.b.select(params[0], new, old)).collect();
+        let cond = self.cx.value(repeat.cond);
+        let staying = self.cx.b.and(params[0], cond);
+        let [_, some_stay] = self.vote(staying, Scope::WorkGroup);
+        self.cx.b.open_body(some_stay);
+        let nexts = [vec![staying], kept.clone(), self.masked(&repeat.body, staying)].concat();
+        let body = self.cx.b.close(nexts);
+        let results = self.cx.b.close_loop((inits, params), (some_stay, kept), body, repeat.max_trips);
+        self.cx.bind_all(&repeat.results, &results);
+    }
+
+    fn barrier(&mut self, scope: Scope, site: SiteId, active: Value) {
+        let [some_absent, _] = self.vote(active, scope);
+        let b = &mut self.cx.b;
+        let stranded = b.and(active, some_absent);
+        let ok = b.not(stranded);
+        let position = b.linear_id(self.item, Coordinate::Global);
+        b.run(Effect::Check { ok, site, values: vec![position] });
+        if let Some(alive) = self.alive {
+            let before = b.get(alive);
+            let after = b.and(before, ok);
+            b.set(alive, after);
+        }
+    }
+
+    /// Whether any item has `choice` false, and whether any has it true. It is also a barrier.
+    fn vote(&mut self, choice: Value, scope: Scope) -> [Value; 2] {
+        let b = &mut self.cx.b;
+        let mem = *self.ballots.get_or_insert_with(|| {
+            b.add_memory(Memory { space: Space::Local, origin: Origin::Fixed { bytes: 8 } })
+        });
+        let barrier = Effect::Barrier { scope, site: SiteId::STOPPED };
+        let [no, yes] = [0, 1].map(|index| {
+            let index = b.i64(index);
+            b.element(mem, index)
+        });
+        let ([blank, mark], declined) = ([0, 1].map(|bits| b.constant(Scalar::I32, bits)), b.not(choice));
+        let steps = [
+            barrier.clone(),
+            Effect::Store(no, blank),
+            Effect::Store(yes, blank),
+            barrier.clone(),
+            Effect::Store(Access { guard: declined, ..no }, mark),
+            Effect::Store(Access { guard: choice, ..yes }, mark),
+            barrier,
+        ];
+        steps.into_iter().for_each(|effect| b.run(effect));
+        [no, yes].map(|ballot| {
+            let marked = b.ask(Effect::Load(ballot), Scalar::I32);
+            b.with_constant(Op::Ne, marked, 0)
+        })
+    }
+
+    fn zeros(&mut self, like: &[Value]) -> Vec<Value> {
+        like.iter().map(|&value| self.cx.b.constant(self.cx.old.ty(value), 0)).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! The passes that turn a typed kernel and some facts into a variant, in order.
+
+use crate::analysis::Variance;
+use crate::codegen::Error;
+use crate::facts::Facts;
+use crate::interface::Interface;
+use crate::ir::{Effect, Mode, Program, simplify, verify};
+use crate::passes::{self, Aliasing, Reporting, Tiling};
+use crate::{ItemType, Specialisation, tiling};
+
+/// The kind of processor that a variant is for.
+#[derive(Clone, Copy, Debug)]
+pub enum Machine {
+    Cpu(Cpu),
+    /// One that runs each work-item as a thread of its own, or has a driver that makes it look so.
+    Device {
+        /// Whether addresses should be computed in 32 bits too, as suits a GPU.
+        narrow_addresses: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cpu {
+    /// The number of float32 values in a vector register.
+    pub lanes: u8,
+    /// A width to use whatever the cost model says.
+    pub forced_lanes: Option<u8>,
+}
+
+/// A kernel that is ready to be lowered to LLVM.
+pub struct Variant {
+    pub program: Program,
+    pub interface: Interface,
+    pub item: ItemType,
+    /// How many items along each axis make one unit of a CPU's work. A group is always one unit.
+    pub tile: [u64; 3],
+    pub fastmath: bool,
+    /// Whether no memory that the kernel writes can be reached in another way, or by another item's fence.
+    pub exclusive: bool,
+}
+
+impl Specialisation {
+    pub fn variant(&self, facts: &Facts, machine: Machine) -> Result<Variant, Error> {
+        let (program, claims) = passes::assume(&self.body.program, facts, self.item);
+        let aliasing = Aliasing { disjoint: facts.disjoint, unchecked: self.body.unchecked };
+        let exclusive = facts.disjoint && !program.body.any_effect(Effect::synchronises);
+        let (mut program, tile) = match machine {
+            Machine::Cpu(cpu) => {
+                // The choice of lanes needs the loops as they will be, and narrowing needs that choice.
+                let tiling = tiling::choose_lanes(&optimise(program.clone(), aliasing), self, facts, cpu);
+                let variance = Variance::new(&program, tiling.axis);
+                let program = passes::narrow(&program, &claims, &|value| {
+                    tiling.lanes == 1 || variance.stride(value).is_some()
+                });
+                let (program, tiling) = self.for_cpu(optimise(program, aliasing), facts, tiling);
+                (program, [0, 1, 2].map(|axis| tiling.extent(axis)))
+            }
+            Machine::Device { narrow_addresses } => {
+                let variance = Variance::new(&program, self.item.rank - 1);
+                let program = passes::narrow(&program, &claims, &|value| {
+                    !narrow_addresses && variance.stride(value).is_some()
+                });
+                (self.for_device(optimise(program, aliasing)), [1; 3])
+            }
+        };
+        passes::prune(&mut program);
+        verify(&program).map_err(|fault| Error(format!("the compiler made a malformed program: {fault}")))?;
+        let interface = Interface::new(&program, facts, self.word_count);
+        Ok(Variant { program, interface, item: self.item, tile, fastmath: self.options.fastmath, exclusive })
+    }
+
+    fn for_cpu(&self, mut program: Program, facts: &Facts, tiling: Tiling) -> (Program, Tiling) {
+        passes::mark_long_loops(&mut program, true);
+        if program.body.any_effect(Effect::is_barrier) {
+            program = passes::converge(&program, self.item, None);
+        }
+        program = simplify(&program, Mode::Trusting);
+        passes::prune(&mut program);
+        let tiling = tiling::choose_rows(&program, self, facts, tiling);
+        if self.prints {
+            program = passes::expand_prints(&program);
+        }
+        if self.private_bytes > 0 {
+            program = passes::interleave_private(&program, &tiling, self.item);
+        }
+        program = passes::schedule(&program, &tiling, self.item);
+        passes::prune(&mut program);
+        program = passes::widen(&program, &tiling, self.item);
+        program = passes::promote(&passes::poll_host(&program), Mode::Moving);
+        passes::prune(&mut program);
+        (passes::report_faults(&program, Reporting::Halt), tiling)
+    }
+
+    fn for_device(&self, mut program: Program) -> Program {
+        passes::mark_long_loops(&mut program, false);
+        program = passes::poll_status(&passes::expand_prints(&program));
+        if !program.body.any_effect(Effect::is_barrier) {
+            return passes::report_faults(&passes::promote(&program, Mode::Trusting), Reporting::Halt);
+        }
+        let (program, alive) = passes::defer_faults(&program);
+        let mut program = passes::promote(&passes::converge(&program, self.item, Some(alive)), Mode::Moving);
+        passes::prune(&mut program);
+        passes::report_faults(&program, Reporting::Continue)
+    }
+}
+
+/// The passes that every machine gains from.
+fn optimise(mut program: Program, aliasing: Aliasing) -> Program {
+    passes::prune(&mut program);
+    let program = passes::private_to_registers(passes::unroll(program));
+    let mut program = passes::reuse_loads(&program, aliasing);
+    passes::prune(&mut program);
+    program
+}
