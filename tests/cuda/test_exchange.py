@@ -38,7 +38,7 @@ class Lender:
 def test_a_tensor_is_borrowed_through_the_c_table_and_given_back():
     array = np.arange(6.0)[::2]
     references = sys.getrefcount(array)
-    shared = sy.asarray(Lender(array))
+    shared = sy.from_dlpack(Lender(array))
     shared[1] = -1
     assert array.tolist() == [0, -1, 4]
     assert sys.getrefcount(array) > references
