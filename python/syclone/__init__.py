@@ -1,8 +1,18 @@
 """A JIT compiler for SYCL-style kernels written in Python."""
 
-from syclone import errors
+from syclone import errors, kernel_api
 from syclone._arrays import asarray, empty, from_dlpack, full, ones, zeros
-from syclone._native import Array, NdRange, Range, __version__, asnumpy
+from syclone._kernel import device_func, kernel
+from syclone._native import (
+    Array,
+    Literal,
+    NdRange,
+    Range,
+    __version__,
+    asnumpy,
+    call_kernel,
+    call_kernel_async,
+)
 from syclone._types import (
     DpnpNdArray,
     ItemType,
@@ -40,6 +50,7 @@ __all__ = [
     "Array",
     "DpnpNdArray",
     "ItemType",
+    "Literal",
     "NdItemType",
     "NdRange",
     "Range",
@@ -49,8 +60,11 @@ __all__ = [
     "b1",
     "bool_",
     "boolean",
+    "call_kernel",
+    "call_kernel_async",
     "complex64",
     "complex128",
+    "device_func",
     "double",
     "empty",
     "errors",
@@ -68,6 +82,8 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "kernel",
+    "kernel_api",
     "none",
     "ones",
     "u4",

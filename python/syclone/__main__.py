@@ -13,6 +13,7 @@ def main() -> int:
     commands.add_parser("devices", help="list the devices, and say why a driver is missing").set_defaults(
         run=devices
     )
+    commands.add_parser("demo", help="run a few kernels on every device").set_defaults(run=demo)
     disk = commands.add_parser("cache", help="show or clear the disk cache of compiled kernels")
     disk.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
     disk.set_defaults(run=cache)
@@ -39,6 +40,12 @@ def devices(_: argparse.Namespace) -> int:
         if reason:
             print(textwrap.fill(f"missing: {reason}", 100, initial_indent="  ", subsequent_indent="  "))
     return 0
+
+
+def demo(_: argparse.Namespace) -> int:
+    from syclone import _demo
+
+    return _demo.main()
 
 
 def cache(arguments: argparse.Namespace) -> int:

@@ -1,14 +1,76 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from types import FunctionType
 from typing import Any, Self, SupportsIndex, final, overload
 
 import numpy as np
+from typing_extensions import disjoint_base
 
+from syclone._source import Source
+from syclone._types import Signature
 from syclone.runtime import enum_types as _enums
 
 __version__: str
 
 # Kernels and their launches
+
+@disjoint_base
+class Decorated:
+    def __new__(
+        cls, function: FunctionType, source: Source, options: dict[str, bool], signatures: list[Signature]
+    ) -> Self: ...
+    @property
+    def py_func(self) -> Any: ...
+    @property
+    def signatures(self) -> list[str]: ...
+    @property
+    def _source(self) -> Source: ...
+    def cache_clear(self) -> None: ...
+    def _counts(self) -> tuple[int, int, int, int]: ...
+    def _declare(self) -> None: ...
+    def _captures(self) -> tuple[dict[str, object], list[tuple[object, str, object]]]: ...
+
+@disjoint_base
+class Kernel(Decorated):
+    def __getitem__(self, index_space: SupportsIndex | Range | NdRange, /) -> Launcher: ...
+    def inspect(
+        self,
+        stage: str,
+        index_space: SupportsIndex | Range | NdRange,
+        *kernel_args: object,
+        device: object = None,
+        queue: object = None,
+    ) -> str: ...
+    def to_spirv(self, index_space: SupportsIndex | Range | NdRange, *kernel_args: object) -> bytes: ...
+
+@final
+class Launcher:
+    def __call__(self, *kernel_args: object, device: object = None, queue: object = None) -> None: ...
+
+def call_kernel(
+    kernel_fn: Kernel,
+    index_space: SupportsIndex | Range | NdRange,
+    *kernel_args: object,
+    device: object = None,
+    queue: object = None,
+) -> None: ...
+def call_kernel_async(
+    kernel_fn: Kernel,
+    index_space: SupportsIndex | Range | NdRange,
+    dependent_events: tuple[object, ...] | list[Any],
+    *kernel_args: object,
+    device: object = None,
+    queue: object = None,
+) -> tuple[SyclEvent, SyclEvent]: ...
+def merge_types(
+    function: object, index_space: SupportsIndex | Range | NdRange, args: Sequence[object]
+) -> dict[str, Any]: ...
+
+@final
+class Literal:
+    def __new__(cls, value: object) -> Self: ...
+    @property
+    def value(self) -> Any: ...
 
 @final
 class Range:

@@ -5,12 +5,18 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import io
+import itertools
 import linecache
 import os
+import re
+import textwrap
 import time
 import warnings
+import weakref
 from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
+from typing import Any
 
 from syclone.errors import TypingError
 
@@ -19,6 +25,7 @@ Definition = ast.FunctionDef | ast.Lambda
 # A file written after this may differ from the code that was loaded from it. The margin covers the
 # coarse clock of file systems.
 _IMPORTED_AT = time.time() - 2.0
+_text_numbers = itertools.count(1)
 _FROM_SOURCE = "use `kernel.from_source(text, namespace)`, which works anywhere"
 
 
@@ -52,6 +59,13 @@ class Source:
             return node.lineno, f"({ast.get_source_segment(''.join(self.lines), node)})\n"
         return node.lineno, "".join(self.lines[node.lineno - 1 : node.end_lineno])
 
+    @classmethod
+    def from_excerpt(cls, name: str, file: str, line: int, text: str) -> tuple[Source, CodeType]:
+        """The reverse of `excerpt`. Also returns the function's code, in which every free name is a global."""
+        lines = ["\n"] * (line - 1) + split_lines(text)
+        module = re.sub(r"(?m)^(\s*)nonlocal\b", r"\1global  ", _standalone(lines, line - 1, len(lines)))
+        return cls(name, file, lines), next(c for c in _code_objects(module, file) if c.co_name == name)
+
     def _parse_block(self) -> Definition | None:
         """Parses only the lines that the indentation gives to the function, since files can be long."""
         if self._code is None:
@@ -68,9 +82,7 @@ class Source:
         return node if isinstance(node, ast.FunctionDef) and node.name == self._code.co_name else None
 
     def _parse_lines(self, start: int, end: int) -> ast.AST:
-        # An indented block is parsed as the body of an `if`: dedenting would move its columns.
-        opening = "if 1:\n" if _indentation(self.lines[start]) else ""
-        return _parse(opening + "\n" * (start - bool(opening)) + "".join(self.lines[start:end]), self.file)
+        return _parse(_standalone(self.lines, start, end), self.file)
 
     def _parse_file(self) -> Definition | None:
         code = self._code
@@ -89,6 +101,39 @@ def source_of(function: FunctionType) -> Source:
     code = function.__code__
     linecache.lazycache(code.co_filename, function.__globals__)
     return _capture(code, id(code))
+
+
+def define(text: str, namespace: dict[str, Any]) -> object:
+    """Runs `text` in `namespace`, and returns its last function without binding it there."""
+    text = textwrap.dedent("".join(split_lines(text)))
+    file = f"<kernel source {next(_text_numbers)}>"
+    try:
+        statements = ast.parse(text, file).body
+    except (RecursionError, MemoryError):
+        raise TypingError("this text is nested too deeply for Python's parser") from None
+    last = next((node for node in reversed(statements) if isinstance(node, ast.FunctionDef)), None)
+    if last is None:
+        raise ValueError("the text must define a function")
+
+    # Without a time, `linecache` never looks for the file.
+    linecache.cache[file] = (len(text), None, split_lines(text), file)
+    absent = object()
+    before = namespace.get(last.name, absent)
+    try:
+        exec(compile(text, file, "exec", dont_inherit=True), namespace)  # noqa: S102
+        function = namespace.pop(last.name)
+    except BaseException:
+        linecache.cache.pop(file, None)
+        raise
+    if before is not absent:
+        namespace[last.name] = before
+    weakref.finalize(inspect.unwrap(function), linecache.cache.pop, file, None)
+    return function
+
+
+def split_lines(text: str) -> list[str]:
+    """Splits where Python's parser does, unlike `str.splitlines`."""
+    return io.StringIO(text, newline=None).readlines()
 
 
 @functools.lru_cache(maxsize=256)
@@ -141,12 +186,12 @@ def _compiles_to(lines: Sequence[str], code: CodeType) -> bool:
     return any(
         (other.co_name, other.co_firstlineno) == (code.co_name, code.co_firstlineno)
         and (rewritten or other.replace(co_flags=code.co_flags) == code)
-        for other in _code_objects("".join(lines))
+        for other in _code_objects("".join(lines), code.co_filename)
     )
 
 
 @functools.lru_cache(maxsize=2)
-def _code_objects(text: str) -> list[CodeType]:
+def _code_objects(text: str, file: str) -> list[CodeType]:
     def walk(code: CodeType) -> Iterator[CodeType]:
         yield code
         for constant in code.co_consts:
@@ -155,7 +200,7 @@ def _code_objects(text: str) -> list[CodeType]:
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            return list(walk(compile(text, "<captured>", "exec", dont_inherit=True)))
+            return list(walk(compile(text, file, "exec", dont_inherit=True)))
     except (SyntaxError, ValueError):
         return []
 
@@ -166,6 +211,12 @@ def _parse(text: str, file: str) -> ast.AST:
     # Python has already warned of any bad escape sequence, when it loaded the function.
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(text, file)
+
+
+def _standalone(lines: Sequence[str], start: int, end: int) -> str:
+    """Some lines as a module, in their own places. Indented ones become the body of an `if`."""
+    opening = "if 1:\n" if _indentation(lines[start]) else ""
+    return opening + "\n" * (start - bool(opening)) + "".join(lines[start:end])
 
 
 def _indentation(line: str) -> int:

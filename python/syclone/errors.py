@@ -69,3 +69,7 @@ class SyclKernelInvalidRangeError(LaunchError):
 
 class USMAllocationError(DeviceError, MemoryError):
     """A device has no room for an allocation."""
+
+
+class PerformanceWarning(UserWarning):
+    """A program gets the right results, but more slowly than it could."""

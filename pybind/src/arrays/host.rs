@@ -10,7 +10,7 @@ use pyo3::{ffi, intern};
 use super::ArrayView;
 use crate::errors::{LaunchError, TypingError};
 
-pub(super) fn is_numpy_scalar(object: &Bound<'_, PyAny>) -> bool {
+pub fn is_numpy_scalar(object: &Bound<'_, PyAny>) -> bool {
     // SAFETY: both pointers are to live objects, and the GIL is held.
     unsafe {
         ffi::PyObject_TypeCheck(
@@ -53,7 +53,7 @@ pub(super) fn raw_bytes(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>
 }
 
 #[inline]
-pub(super) fn element_type(descr: &Bound<'_, PyArrayDescr>) -> PyResult<DType> {
+pub fn element_type(descr: &Bound<'_, PyArrayDescr>) -> PyResult<DType> {
     let kind = match descr.kind() {
         b'b' => Some(Kind::Bool),
         b'i' => Some(Kind::Signed),

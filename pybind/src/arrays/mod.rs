@@ -16,6 +16,7 @@ use runtime::{Layout, Queue, UsmKind};
 use smallvec::{SmallVec, smallvec};
 
 pub use self::array::Array;
+pub use self::host::{element_type, is_numpy_scalar};
 
 use crate::errors::{InvalidValueError, LaunchError, class_name};
 use crate::runtime::Memory;

@@ -22,10 +22,10 @@ pub use self::context::SyclContext;
 pub use self::device::SyclDevice;
 pub use self::event::{SyclEvent, events_from};
 pub use self::memory::Memory;
-pub use self::queue::{SyclQueue, queue_from};
+pub use self::queue::{SyclQueue, queue_from, select_queue};
 use crate::errors::{
-    DeviceError, InvalidValueError, KernelFault, LaunchError, SyclDeviceCreationError,
-    SyclProgramCompilationError, USMAllocationError,
+    DeviceError, InvalidValueError, LaunchError, SyclDeviceCreationError, SyclProgramCompilationError,
+    USMAllocationError,
 };
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -80,7 +80,7 @@ pub fn interrupted() -> bool {
     raised.map(|raised| RAISED.set(Some(raised))).is_some()
 }
 
-pub fn exception(_py: Python<'_>, error: Error) -> PyErr {
+pub fn exception(py: Python<'_>, error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::NoDevice(_) => SyclDeviceCreationError::new_err(message),
@@ -90,7 +90,7 @@ pub fn exception(_py: Python<'_>, error: Error) -> PyErr {
         Error::OutOfMemory { .. } => USMAllocationError::new_err(message),
         Error::Unsupported(_) | Error::Driver(_) | Error::Forked(_) => DeviceError::new_err(message),
         Error::Interrupted => RAISED.take().unwrap_or_else(|| PyKeyboardInterrupt::new_err(())),
-        Error::Fault(_) => KernelFault::new_err(message),
+        Error::Fault(fault) => crate::errors::fault(py, &*fault),
     }
 }
 
