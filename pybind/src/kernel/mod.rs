@@ -10,6 +10,7 @@ mod constant;
 mod declaration;
 mod decorated;
 pub mod dtype;
+mod fork;
 mod guard;
 mod host;
 mod launch;
@@ -31,6 +32,7 @@ pub use local::{LocalAccessor, WorkGroupMemory};
 pub use range::{NdRange, Range};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    fork::register(module)?;
     module.add_class::<Range>()?;
     module.add_class::<NdRange>()?;
     module.add_class::<LocalAccessor>()?;
