@@ -25,11 +25,16 @@ NUMBA_DPEX = "numba-dpex==0.23.0"
 UNPACKED = Path(__file__).resolve().parent.parent / "target" / "numba-dpex"
 
 # These import numba-dpex's or Numba's internals; the last expects NumPy arrays to be refused.
-NOT_PUBLIC = """
-    test_async_kernel test_exec_queue_inference test_inline_threshold_config
-    test_kernel_has_return_value_error test_kernel_specialization
-    test_target_specific_overload test_dump_kernel_llvm test_invalid_kernel_args
-""".split()
+NOT_PUBLIC = [
+    "test_async_kernel",
+    "test_exec_queue_inference",
+    "test_inline_threshold_config",
+    "test_kernel_has_return_value_error",
+    "test_kernel_specialization",
+    "test_target_specific_overload",
+    "test_dump_kernel_llvm",
+    "test_invalid_kernel_args",
+]
 
 
 class Tally:

@@ -20,6 +20,7 @@ pyo3::import_exception!(syclone.errors, SyclKernelSubmitError);
 pyo3::import_exception!(syclone.errors, SyclProgramCompilationError);
 pyo3::import_exception!(syclone.errors, SyclQueueCreationError);
 pyo3::import_exception!(syclone.errors, SycloneError);
+pyo3::import_exception!(syclone.errors, SyclSubDeviceCreationError);
 pyo3::import_exception!(syclone.errors, TypingError);
 pyo3::import_exception!(syclone.errors, USMAllocationError);
 

@@ -47,6 +47,10 @@ class SyclDeviceCreationError(DeviceError, ValueError):
     """A filter string is malformed, or no device matches it."""
 
 
+class SyclSubDeviceCreationError(DeviceError):
+    """A device cannot be partitioned."""
+
+
 class SyclContextCreationError(DeviceError):
     """A context cannot be made for these devices."""
 

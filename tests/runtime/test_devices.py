@@ -56,9 +56,21 @@ def test_both_routes_to_one_device_give_dpctl_s_figures():
     import dpctl
 
     theirs = dpctl.SyclDevice("opencl:cpu")
-    names = """name vendor driver_version max_compute_units max_work_group_size max_work_item_sizes3d
-        local_mem_size sub_group_sizes is_cpu is_gpu has_aspect_fp64 has_aspect_atomic64
-        has_aspect_usm_shared_allocations""".split()
+    names = [
+        "name",
+        "vendor",
+        "driver_version",
+        "max_compute_units",
+        "max_work_group_size",
+        "max_work_item_sizes3d",
+        "local_mem_size",
+        "sub_group_sizes",
+        "is_cpu",
+        "is_gpu",
+        "has_aspect_fp64",
+        "has_aspect_atomic64",
+        "has_aspect_usm_shared_allocations",
+    ]
     for ours in [rt.SyclDevice("opencl:cpu"), rt.SyclDevice(theirs)]:
         assert {n: getattr(ours, n) for n in names} == {n: getattr(theirs, n) for n in names}
         assert (ours.backend.value, ours.device_type.value) == (
@@ -81,10 +93,10 @@ def test_lsplatform_says_more_at_each_level(capsys):
 def test_contexts():
     device, native = rt.SyclDevice("opencl:cpu"), rt.SyclDevice("native_cpu")
     context = rt.SyclContext([device])
-    assert context != device.sycl_platform.default_context == rt.SyclQueue(device).sycl_context
+    assert context != rt.SyclContext(device) == rt.SyclQueue(device).sycl_context
     assert rt.SyclQueue(context, device).sycl_context == rt.SyclContext(context)
     assert rt.get_device_cached_queue((context, device)) == rt.get_device_cached_queue((context, device))
-    for devices in ([], [device, native]):
+    for devices in ([], [device, native], "opencl:cpu:99"):
         with pytest.raises(rt.SyclContextCreationError):
             rt.SyclContext(devices)
     with pytest.raises(rt.SyclQueueCreationError, match="not one of the context's devices"):

@@ -146,7 +146,7 @@ def test_launches_are_checked_against_source(built):
             queue.submit(kernel, args, [8], [8])
     with pytest.raises(rt.SyclKernelSubmitError, match="image"):
         queue.submit(program.get_sycl_kernel("image"), [a], [1])
-    elsewhere = rt.SyclQueue(rt.SyclContext("opencl:cpu"), "opencl:cpu")
+    elsewhere = rt.SyclQueue(rt.SyclContext(["opencl:cpu"]), "opencl:cpu")
     with pytest.raises(rt.SyclKernelSubmitError, match="context"):
         elsewhere.submit(kernel, [None, tile, one], [8], [8])
 

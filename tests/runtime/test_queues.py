@@ -35,6 +35,7 @@ def test_memory(queue, kind):
     assert bytes(memory) == bytes(other)[:6] == bytes(memory.copy_to_host(bytearray(6))) == b"abc..."
     copy = pickle.loads(pickle.dumps(memory))
     assert (type(copy), bytes(copy), copy._pointer == memory._pointer) == (kind, b"abc...", False)
+    assert bytes(MemoryUSMHost(memory, copy=True)) == b"abc..."
     assert as_usm_memory(memory)._pointer == kind(memory)._pointer == memory._pointer
 
 
@@ -81,7 +82,7 @@ def test_the_queue_keeps_a_copy_s_source_until_it_is_over(queue):
 
 def test_bad_copies_are_refused(queue):
     memory = MemoryUSMDevice(8, queue=queue)
-    elsewhere = MemoryUSMDevice(8, queue=rt.SyclQueue(rt.SyclContext("opencl:cpu"), "opencl:cpu"))
+    elsewhere = MemoryUSMDevice(8, queue=rt.SyclQueue(rt.SyclContext(["opencl:cpu"]), "opencl:cpu"))
     for to, source, count, error, message in [
         (memory, bytes(9), 9, ValueError, "9 bytes of only 8"),
         (memory, memory, 8, ValueError, "overlap"),

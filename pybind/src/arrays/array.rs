@@ -109,6 +109,12 @@ impl Array {
         to_numpy(py, self.view.dtype)
     }
 
+    /// The address of the first element.
+    #[getter]
+    fn _address(&self) -> usize {
+        self.view.address
+    }
+
     #[getter]
     fn ndim(&self) -> usize {
         self.view.shape.len()

@@ -5,11 +5,11 @@ use pyo3::types::{PyList, PyTuple};
 use runtime::Context;
 
 use super::SyclDevice;
-use super::device::select;
+use super::device::select_for;
 use crate::errors::SyclContextCreationError;
 
 /// Devices that share allocations and programs: `SyclContext(device)`, with a `SyclDevice` or a filter
-/// string, or `SyclContext([devices])`. Each call makes a new context.
+/// string, is its platform's default context; `SyclContext([devices])` is a new one.
 #[pyclass(module = "syclone.runtime", frozen, eq, hash)]
 #[derive(PartialEq, Eq, Hash)]
 pub struct SyclContext(pub Context);
@@ -22,14 +22,19 @@ impl SyclContext {
         if let Some(other) = arg.and_then(|arg| arg.cast::<Self>().ok()) {
             return Ok(Self(other.get().0.clone()));
         }
-        let devices =
+        let select = |device: Option<&Bound<'_, PyAny>>| select_for::<SyclContextCreationError>(py, device);
+        let context =
             match arg.filter(|arg| arg.is_instance_of::<PyList>() || arg.is_instance_of::<PyTuple>()) {
                 Some(list) => {
-                    list.try_iter()?.map(|device| select(py, Some(&device?))).collect::<PyResult<_>>()?
+                    let devices: Vec<_> =
+                        list.try_iter()?.map(|device| select(Some(&device?))).collect::<PyResult<_>>()?;
+                    py.detach(|| Context::new(&devices))
                 }
-                None => vec![select(py, arg)?],
+                None => {
+                    let platform = select(arg)?.platform();
+                    py.detach(|| platform.default_context().cloned())
+                }
             };
-        let context = py.detach(|| Context::new(&devices));
         context.map(Self).map_err(|error| SyclContextCreationError::new_err(error.to_string()))
     }
 

@@ -2,15 +2,15 @@
 
 use std::env;
 
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyAttributeError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
+use pyo3::{IntoPyObjectExt, PyTypeInfo};
 use runtime::{Aspect, Device, DeviceType, DriverKind};
 
 use super::platform::SyclPlatform;
 use super::{blocking, dpctl, enum_member, print};
-use crate::errors::class_name;
+use crate::errors::{SyclDeviceCreationError, SyclSubDeviceCreationError, class_name};
 
 /// A device: `SyclDevice()` for the default one, or `SyclDevice(filter)`, as in `"opencl:cpu:0"`.
 #[pyclass(module = "syclone.runtime", frozen, eq, hash)]
@@ -36,6 +36,14 @@ pub(super) fn select(py: Python<'_>, arg: Option<&Bound<'_, PyAny>>) -> PyResult
             class_name(arg)
         )))
     }
+}
+
+/// As [`select`], for the constructor of a class that has its own exception `E` for a missing device.
+pub(super) fn select_for<E: PyTypeInfo>(py: Python<'_>, arg: Option<&Bound<'_, PyAny>>) -> PyResult<Device> {
+    select(py, arg).map_err(|error| match error.is_instance_of::<SyclDeviceCreationError>(py) {
+        true => PyErr::new::<E, _>(error.value(py).to_string()),
+        false => error,
+    })
 }
 
 /// The device that `SYCLONE_DEVICE` names. The simulator is not one: its arrays live on the host.
@@ -115,6 +123,26 @@ impl SyclDevice {
         self.0.info().sub_group_sizes.clone()
     }
 
+    /// Always `None`: no driver here partitions devices.
+    #[getter]
+    fn parent_device(&self) -> Option<Self> {
+        None
+    }
+
+    /// Always fails: no driver here partitions devices, though dpctl's sub-devices can be used.
+    #[pyo3(signature = (*, partition))]
+    fn create_sub_devices(&self, partition: &Bound<'_, PyAny>) -> PyResult<Vec<Self>> {
+        Err(SyclSubDeviceCreationError::new_err(format!(
+            "{} cannot be partitioned by {partition:?}; dpctl's own devices can",
+            self.0
+        )))
+    }
+
+    /// Its position in `get_devices()`.
+    fn get_device_id(&self, py: Python<'_>) -> Option<usize> {
+        py.detach(Device::all).iter().position(|&device| device == self.0)
+    }
+
     /// A filter string that selects this device, without its backend or its type if so asked.
     #[pyo3( signature = (include_backend=true, include_device_type=true))]
     fn get_filter_string(&self, py: Python<'_>, include_backend: bool, include_device_type: bool) -> String {
@@ -183,6 +211,14 @@ impl SyclDevice {
             "max_compute_units" => Some(info.compute_units),
             "max_clock_frequency" => Some(info.clock_mhz),
             "max_work_item_dims" => Some(3),
+            "partition_max_sub_devices"
+            | "max_read_image_args"
+            | "max_write_image_args"
+            | "image_2d_max_width"
+            | "image_2d_max_height"
+            | "image_3d_max_width"
+            | "image_3d_max_height"
+            | "image_3d_max_depth" => Some(0),
             "max_work_group_size" => Some(info.max_group_size),
             "max_num_sub_groups" => Some(info.max_sub_groups),
             "local_mem_size" => Some(info.local_memory),

@@ -98,9 +98,7 @@ impl Dpnp {
         static MANAGERS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let outcome = Python::try_attach(|py| {
             let managers = MANAGERS.import(py, "dpctl.utils", "SequentialOrderManager");
-            managers
-                .and_then(|managers| call(managers.get_item(&self.0)?))
-                .map_err(|error| super::raised(error))
+            managers.and_then(|managers| call(managers.get_item(&self.0)?)).map_err(super::raised)
         });
         outcome.unwrap_or_else(|| Ok(T::default()))
     }

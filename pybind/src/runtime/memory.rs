@@ -55,11 +55,6 @@ impl Memory {
         Ok(Self { array: Py::new(py, array)? })
     }
 
-    #[getter]
-    fn _pointer(&self) -> usize {
-        self.array.get().view.address
-    }
-
     unsafe fn __getbuffer__(
         this: &Bound<'_, Self>,
         buffer: *mut ffi::Py_buffer,

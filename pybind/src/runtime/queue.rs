@@ -10,7 +10,7 @@ use super::program::SyclKernel;
 use super::submit::{Copy, Launch, keep};
 use super::{SyclContext, SyclDevice, SyclEvent, blocking, device, dpctl, events_from};
 use crate::arrays;
-use crate::errors::{InvalidValueError, SyclDeviceCreationError, SyclQueueCreationError, class_name};
+use crate::errors::{InvalidValueError, SyclQueueCreationError, class_name};
 
 /// A queue: `SyclQueue()`, `SyclQueue(device)` with a `SyclDevice` or a filter string, or
 /// `SyclQueue(context, device)`. `property` is `"in_order"`, `"enable_profiling"`, or a list of those.
@@ -83,21 +83,19 @@ impl SyclQueue {
     #[pyo3(signature = (*args, property=None))]
     fn new(args: &Bound<'_, PyTuple>, property: Option<&Bound<'_, PyAny>>) -> PyResult<Self> {
         let (py, options) = (args.py(), property.map(options).transpose()?.unwrap_or_default());
+        let select =
+            |device: Option<&Bound<'_, PyAny>>| device::select_for::<SyclQueueCreationError>(py, device);
         let (context, device) = match &args.iter().collect::<Vec<_>>()[..] {
-            [] => (None, device::select(py, None)),
+            [] => (None, select(None)?),
             [only] => match as_queue(only)? {
                 Some(queue) => return Ok(Self(queue)),
-                None => (None, device::select(py, Some(only))),
+                None => (None, select(Some(only))?),
             },
             [context, device] => {
-                (Some(context.cast::<SyclContext>()?.get().0.clone()), device::select(py, Some(device)))
+                (Some(context.cast::<SyclContext>()?.get().0.clone()), select(Some(device))?)
             }
             _ => return Err(PyTypeError::new_err("SyclQueue takes a device, or a context and a device")),
         };
-        let device = device.map_err(|error| match error.is_instance_of::<SyclDeviceCreationError>(py) {
-            true => SyclQueueCreationError::new_err(error.value(py).to_string()),
-            false => error,
-        })?;
         let queue = py.detach(|| match &context {
             Some(context) => Queue::new(context, device, options),
             None => Queue::new(device.platform().default_context()?, device, options),
@@ -255,7 +253,12 @@ impl SyclQueue {
 impl Drop for SyclQueue {
     /// Finished launches hold their queue, and its unseen faults are printed only once they let go.
     fn drop(&mut self) {
-        self.0.collect_finished();
+        Python::try_attach(|py| {
+            // Finishing may run Python code, which must not see an exception that is on its way up.
+            let unwinding = PyErr::take(py);
+            self.0.collect_finished();
+            unwinding.map(|error| error.restore(py))
+        });
     }
 }
 

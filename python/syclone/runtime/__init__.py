@@ -17,6 +17,7 @@ from syclone.errors import (
     SyclKernelInvalidRangeError,
     SyclKernelSubmitError,
     SyclQueueCreationError,
+    SyclSubDeviceCreationError,
 )
 from syclone.runtime import memory, program
 from syclone.runtime._selection import (
@@ -50,6 +51,7 @@ __all__ = [
     "SyclPlatform",
     "SyclQueue",
     "SyclQueueCreationError",
+    "SyclSubDeviceCreationError",
     "SyclTimer",
     "WorkGroupMemory",
     "backend_type",

@@ -11,18 +11,30 @@ __all__ = ["MemoryUSMDevice", "MemoryUSMHost", "MemoryUSMShared", "USMAllocation
 
 
 class _MemoryUSM(_Memory):
-    """`nbytes` uninitialised bytes on `queue` or, given other USM in its place, the bytes that it spans."""
+    """`nbytes` uninitialised bytes on `queue`.
+
+    Given other USM in place of `nbytes`, it shares the bytes that it spans, or copies them if `copy`.
+    """
 
     _usm_type: ClassVar[str]
 
-    def __new__(cls, nbytes: Any, alignment: int = 0, queue: Any = None) -> Self:
-        return super().__new__(cls, nbytes, cls._usm_type, alignment, queue)
+    def __new__(cls, nbytes: Any, alignment: int = 0, queue: Any = None, copy: bool = False) -> Self:
+        if not copy or isinstance(nbytes, int | np.integer):
+            return super().__new__(cls, nbytes, cls._usm_type, alignment, queue)
+        source = as_usm_memory(nbytes)
+        memory = cls(source.nbytes, alignment, queue or source.sycl_queue)
+        memory.copy_from_device(source)
+        return memory
 
     @property
     def nbytes(self) -> int:
         return self._array.size
 
     size = nbytes
+
+    @property
+    def _pointer(self) -> int:
+        return self._array._address
 
     @property
     def sycl_queue(self) -> SyclQueue:
