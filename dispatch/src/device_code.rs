@@ -54,7 +54,7 @@ impl DeviceCode {
         {
             return Ok(loaded.clone());
         }
-        let options = if queue.device().info().code_format == Some(runtime::CodeFormat::Spirv) {
+        let options = if queue.device().info().can_round_fp32_correctly {
             "-cl-fp32-correctly-rounded-divide-sqrt"
         } else {
             ""

@@ -6,7 +6,7 @@ use std::{env, fmt};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 use crate::driver::Object;
-use crate::{DriverKind, Platform, Queue, QueueOptions, Result, filter, fresh_id, identified_by_id};
+use crate::{Context, DriverKind, Platform, Queue, QueueOptions, Result, filter, fresh_id, identified_by_id};
 
 /// A device. It lives as long as the process, and prints as its filter string.
 #[derive(Clone, Copy)]
@@ -77,6 +77,8 @@ pub struct DeviceInfo {
     pub aspects: Vec<Aspect>,
     /// OpenCL's names for its extensions, such as `cl_ext_float_atomics`.
     pub extensions: Vec<String>,
+    /// Whether a program can be built with `-cl-fp32-correctly-rounded-divide-sqrt`.
+    pub can_round_fp32_correctly: bool,
     pub compute_units: u64,
     pub clock_mhz: u64,
     pub max_group_size: u64,
@@ -174,7 +176,11 @@ impl Device {
             return Ok(queue);
         }
         let options = QueueOptions { in_order: true, profiling: false };
-        let queue = Queue::new(self.platform().default_context()?, *self, options)?;
+        // A sub-device of dpctl's is not in the default context.
+        let default = self.platform().default_context()?;
+        let context =
+            if default.devices().contains(self) { default.clone() } else { Context::new(&[*self])? };
+        let queue = Queue::new(&context, *self, options)?;
         Ok(self.0.default_queue.get_or_init(|| queue))
     }
 

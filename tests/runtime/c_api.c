@@ -111,6 +111,50 @@ static void local_memory(SycloneQueue *queue) {
     syclone_kernel_delete(kernel);
 }
 
+/* The kernel is `scale_reversed` in test_c_api.py, whose arguments are laid out as docs/c-api.md says. */
+static void exported(SycloneQueue *queue, const char *path) {
+    static char module[1 << 20];
+    FILE *file = fopen(path, "rb");
+    CHECK(file);
+    size_t bytes = fread(module, 1, sizeof module, file);
+    fclose(file);
+    REFUSED(!syclone_program_from_spirv(queue, module, bytes / 2, NULL), "not a valid SPIR-V module");
+    SycloneProgram *program = syclone_program_from_spirv(queue, module, bytes, NULL);
+    SycloneKernel *kernel = syclone_kernel_create(program, "kernel");
+    uint32_t *status = syclone_malloc(queue, SYCLONE_USM_TYPE_HOST, 128);
+    float *a = syclone_malloc(queue, SYCLONE_USM_TYPE_SHARED, 12 * sizeof(float));
+    CHECK(kernel && status && a);
+
+    double factor = 0.5;
+    uint64_t one = 1, global = 12, local = 4, length = 12, stride = sizeof(float), factor_bits;
+    memcpy(&factor_bits, &factor, sizeof factor);
+    SycloneLocalAccessor tile = {SYCLONE_ARG_TYPE_FLOAT32, 1, {4}};
+#define WORD(variable) {SYCLONE_ARG_TYPE_UINT64, &variable, 0}
+    SycloneArg args[] = {
+        {SYCLONE_ARG_TYPE_POINTER, status, 0},
+        WORD(global), WORD(one), WORD(one),
+        WORD(local), WORD(one), WORD(one),
+        {SYCLONE_ARG_TYPE_POINTER, a, 0}, WORD(length), WORD(stride),
+        {SYCLONE_ARG_TYPE_LOCAL_ACCESSOR, &tile, 0}, WORD(local), WORD(stride),
+        WORD(factor_bits),
+    };
+    memset(status, 0, 128);
+    for (int form = 0; form < 2; form++) {
+        for (int i = 0; i < 12; i++) a[i] = (float)i;
+        run(queue, kernel, args, sizeof args / sizeof *args, 1, &global, &local);
+        for (int i = 0; i < 12; i++) CHECK(*status == 0 && a[i] == (float)(i ^ 3) / 2);
+        args[10] = (SycloneArg){SYCLONE_ARG_TYPE_WORK_GROUP_MEMORY, NULL, 4 * sizeof(float)};
+    }
+    length = 11;
+    run(queue, kernel, args, sizeof args / sizeof *args, 1, &global, &local);
+    CHECK(*status != 0);
+
+    syclone_free(a);
+    syclone_free(status);
+    syclone_kernel_delete(kernel);
+    syclone_program_delete(program);
+}
+
 int main(int argc, char **argv) {
     CHECK(argc == 3);
     platforms(argv[1]);
@@ -118,6 +162,7 @@ int main(int argc, char **argv) {
     CHECK(queue);
     memory(queue);
     local_memory(queue);
+    exported(queue, argv[2]);
     syclone_queue_delete(queue);
     return 0;
 }

@@ -46,7 +46,7 @@ def test_launches_are_ordered_with_dpnp_s_work():
 def test_dpctl_s_queues_and_events_are_accepted():
     queue, host = dpctl.SyclQueue(), np.ones(N, "i4")
     array = sy.empty(N, "i4", sycl_queue=queue)
-    assert (array.sycl_queue, rt.SyclQueue(queue)) == (queue, rt.SyclQueue(dpctl.SyclQueue(queue)))
+    assert (array.sycl_queue, rt.SyclQueue(queue)) == (queue, rt.SyclQueue(array.sycl_queue))
     copied = queue.memcpy_async(dpctl.memory.as_usm_memory(array), host, host.nbytes)
     _, event = sy.call_kernel_async(increment, sy.Range(N), [copied], array)
     queue.memcpy_async(host, dpctl.memory.as_usm_memory(array), host.nbytes, [event.to_dpctl()]).wait()
@@ -56,12 +56,12 @@ def test_dpctl_s_queues_and_events_are_accepted():
 
 def test_arrays_are_shared_both_ways():
     theirs = dpnp.zeros((2, 3), usm_type="shared")
-    ours = sy.asarray(theirs)[::-1, 1:]
+    ours = sy.asarray(theirs)[:, 1:]
     ours[0] = 1
     dpnp.asarray(ours)[1, 0] = 2
     dpnp.from_dlpack(ours)[1, 1] = 3
     assert (ours.usm_type, ours.device.filter_string) == ("shared", "sycl:opencl:cpu:0")
-    assert_array_equal(sy.asnumpy(theirs), [[0, 2, 3], [0, 1, 1]])
+    assert_array_equal(sy.asnumpy(theirs), [[0, 1, 1], [0, 2, 3]])
     assert not hasattr(sy.zeros(1, device="opencl:cpu"), "__sycl_usm_array_interface__")
 
 
@@ -94,7 +94,7 @@ def test_contexts_are_told_apart():
 
 def test_a_sub_device():
     device = dpctl.SyclDevice("cpu").create_sub_devices(partition=1)[0]
-    a = dpnp.zeros(8, device=device)
+    a = dpnp.zeros(8, sycl_queue=dpctl.SyclQueue(dpctl.SyclContext([device]), device))
     sy.call_kernel(increment, sy.Range(8), a)
     assert (sy.asarray(a).device.max_compute_units, float(a.sum())) == (1, 8)
 

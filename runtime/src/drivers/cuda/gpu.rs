@@ -117,6 +117,7 @@ fn describe(api: &Api, device: c_int, driver_version: &str) -> Result<DeviceInfo
     // Without this, the host faults if it touches any managed memory while any kernel runs.
     aspects.extend((ask(ConcurrentManagedAccess)? != 0).then_some(Aspect::UsmSharedAllocations));
     Ok(DeviceInfo {
+        can_round_fp32_correctly: false,
         name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
         vendor: super::VENDOR.into(),
         driver_version: driver_version.into(),

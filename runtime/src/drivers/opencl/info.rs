@@ -82,6 +82,8 @@ pub(super) unsafe fn device(api: &Api, device: cl_device_id) -> Result<DeviceInf
         device_type,
         code_format: takes_spirv.then_some(CodeFormat::Spirv),
         aspects: aspects.into_iter().filter_map(|(aspect, present)| present.then_some(aspect)).collect(),
+        can_round_fp32_correctly: ulong(CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
+            != 0,
         compute_units: uint(CL_DEVICE_MAX_COMPUTE_UNITS),
         clock_mhz: uint(CL_DEVICE_MAX_CLOCK_FREQUENCY),
         max_group_size: size(CL_DEVICE_MAX_WORK_GROUP_SIZE),

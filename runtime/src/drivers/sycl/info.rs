@@ -60,6 +60,8 @@ pub(super) fn device(api: &Api, device: &Handle, backend: Backend) -> DeviceInfo
             },
             code_format: matches!(backend, Backend::OpenCl | Backend::LevelZero).then_some(CodeFormat::Spirv),
             aspects: ASPECTS.into_iter().filter_map(present).collect(),
+            // dpctl has no query for this.
+            can_round_fp32_correctly: true,
             compute_units: (api.DPCTLDevice_GetMaxComputeUnits)(device).into(),
             clock_mhz: (api.DPCTLDevice_GetMaxClockFrequency)(device).into(),
             max_group_size: (api.DPCTLDevice_GetMaxWorkGroupSize)(device) as u64,

@@ -22,7 +22,8 @@ use crate::{
 struct Sycl {
     api: &'static Api,
     platform: Handle,
-    device_count: usize,
+    /// The addresses of the handles of the platform's devices.
+    devices: Vec<usize>,
 }
 
 struct Allocation {
@@ -62,7 +63,11 @@ fn list(api: &'static Api) -> Result<Vec<Found>> {
             let devices =
                 api.take_devices((api.DPCTLPlatform_GetDevices)(platform.raw, api::ALL_DEVICE_TYPES))?;
             let Some(info) = info::platform(api, &platform).filter(|_| !devices.is_empty()) else { continue };
-            let driver = Box::new(Sycl { api, platform, device_count: devices.len() });
+            let driver = Box::new(Sycl {
+                api,
+                platform,
+                devices: devices.iter().map(|device| device.raw as usize).collect(),
+            });
             let describe = |device| {
                 let info = info::device(api, &device, info.backend);
                 (Object::new(device), info)
@@ -88,7 +93,7 @@ impl Driver for Sycl {
         // SAFETY: the objects are valid, and the count is that of the devices.
         unsafe {
             // dpnp allocates in the platform's default context, so its arrays mix with ours.
-            let context = if devices.len() == self.device_count {
+            let context = if devices.iter().map(|device| device.addr()).eq(self.devices.iter().copied()) {
                 (api.DPCTLPlatform_GetDefaultContext)(self.platform.raw)
             } else {
                 let vector = (api.DPCTLDeviceVector_CreateFromArray)(devices.len(), devices.as_ptr());
