@@ -3,6 +3,7 @@
 //! A synchronous call runs after all of the queue's earlier work, even on an out-of-order queue, and
 //! first raises any fault of that work that nothing has raised.
 
+use std::any::Any;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ pub struct QueueOptions {
 }
 
 /// Another library that submits to the same queue, and keeps its own record of the order of its work.
-pub trait Neighbour: Send + Sync {
+pub trait Neighbour: Any + Send + Sync {
     /// Its work in flight, which ours must follow.
     fn pending(&self) -> Result<Vec<Event>>;
 
@@ -81,8 +82,9 @@ impl Queue {
         self.ledger().collect();
     }
 
-    pub fn has_neighbour(&self) -> bool {
-        self.0.neighbour.get().is_some()
+    /// Its neighbour, if it has one of this type.
+    pub fn neighbour<N: Neighbour>(&self) -> Option<&N> {
+        (&**self.0.neighbour.get()? as &dyn Any).downcast_ref()
     }
 
     /// Orders this queue's commands with those of `neighbour`, unless it has one already.

@@ -58,8 +58,7 @@ def test_arrays_are_shared_both_ways():
     theirs = dpnp.zeros((2, 3), usm_type="shared")
     ours = sy.asarray(theirs)[:, 1:]
     ours[0] = 1
-    dpnp.asarray(ours)[1, 0] = 2
-    dpnp.from_dlpack(ours)[1, 1] = 3
+    dpnp.from_dlpack(ours)[1] = dpnp.asarray(ours)[0] + dpnp.arange(1, 3)
     assert (ours.usm_type, ours.device.filter_string) == ("shared", "sycl:opencl:cpu:0")
     assert_array_equal(sy.asnumpy(theirs), [[0, 1, 1], [0, 2, 3]])
     assert not hasattr(sy.zeros(1, device="opencl:cpu"), "__sycl_usm_array_interface__")

@@ -23,7 +23,7 @@ pub fn queue(object: &Bound<'_, PyAny>) -> PyResult<Option<Queue>> {
     // SAFETY: the handle is that of a dpctl queue, which `object` keeps alive.
     let queue =
         unsafe { sycl::import_queue(handle(object)?) }.map_err(|error| exception(object.py(), error))?;
-    if !queue.has_neighbour() {
+    if queue.neighbour::<Dpnp>().is_none() {
         queue.set_neighbour(Box::new(Dpnp(object.clone().unbind())));
     }
     Ok(Some(queue))
@@ -50,6 +50,10 @@ pub fn event(object: &Bound<'_, PyAny>) -> PyResult<Option<Event>> {
 
 /// The `dpctl.SyclQueue` for a queue of the `sycl` driver.
 pub fn export_queue<'py>(py: Python<'py>, ours: &Queue) -> PyResult<Bound<'py, PyAny>> {
+    // dpnp compares queues by identity in places.
+    if let Some(Dpnp(theirs)) = ours.neighbour() {
+        return Ok(theirs.bind(py).clone());
+    }
     let theirs = export(py, sycl::export_queue(ours), "SyclQueue", c"SyclQueueRef")?;
     // dpnp may now submit to it.
     queue(&theirs)?;
