@@ -6,6 +6,7 @@ import numpy as np
 
 import syclone as sy
 from syclone.errors import SycloneError
+from syclone.runtime import SyclDevice
 
 # `sycl` is dpctl's default device, reached through dpnp arrays. The others are filter strings.
 DEFAULT = "native_cpu,opencl:cpu,sycl,simulator"
@@ -28,7 +29,7 @@ class Device:
 
                 self._queue = dpctl.SyclQueue()
             elif name != "simulator":
-                sy.runtime.SyclDevice(name)
+                SyclDevice(name)
         except (ImportError, SycloneError) as error:
             raise Missing(f"{name}: {error}") from error
 

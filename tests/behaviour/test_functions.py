@@ -310,7 +310,7 @@ def factorial(n):
         ("kapi.PrivateArray(ints[0], np.int32)", "compile"),
         ("kapi.AtomicRef(ints, 0).fetch_add(0.5)", "float"),
         ("kapi.AtomicRef(a, 0).fetch_or(1)", "float"),
-        ("kapi.AtomicRef(a, 0, address_space=kapi.AddressSpace.LOCAL).load()", "local"),
+        ("kapi.AtomicRef(a, 0, address_space=kapi.AddressSpace.LOCAL).load()", "address_space"),
     ],
 )
 def test_typing_errors_name_their_cause_and_line(device, body, cause):
