@@ -59,6 +59,7 @@ def compare(case, devices, outcomes=None, simulate=kernel_api.call_kernel):
 class _Outcome:
     error: SycloneError | None
     arrays: dict[str, np.ndarray]
+    # The arrays' buffers, with their own elements cleared.
     buffers: list[np.ndarray]
 
     @property
@@ -76,7 +77,11 @@ def _run(launch, kernel, script, namespace):
     except SycloneError as raised:
         error = raised
     arrays = {name: value for name, value in args.items() if isinstance(value, np.ndarray)}
-    return _Outcome(error, arrays, variables["memory"].buffers)
+    results = {name: array.copy() for name, array in arrays.items()}
+    for array in arrays.values():
+        if array.flags.writeable:
+            array[...] = 0
+    return _Outcome(error, results, variables["memory"].buffers)
 
 
 def _difference(expected, actual):
@@ -92,10 +97,6 @@ def _difference(expected, actual):
             index = tuple(map(int, wrong[0]))
             got = actual.arrays[name][index]
             return f"{name}{list(index)} is {got!r}, not {wanted[index]!r} ({len(wrong)} of {wanted.size} differ)"
-    for outcome in (expected, actual):
-        for array in outcome.arrays.values():
-            if array.flags.writeable:
-                array[...] = 0
     if any(_differs(a, b).any() for a, b in zip(expected.buffers, actual.buffers, strict=True)):
         return "memory outside the arguments was changed"
     return None
