@@ -5,6 +5,8 @@ PYTHON ?= python3
 # `PROFILE=dev` builds faster, with overflow checks and debug assertions.
 PROFILE ?= release
 PYTEST_ARGS ?= -n auto
+# See `python -m benchmarks --help`.
+BENCH_ARGS ?=
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export LIBRARY_PATH := $(if $(LIBRARY_PATH),$(LIBRARY_PATH):)$(CURDIR)/.tools/lib
@@ -14,7 +16,7 @@ BUILT := $(or $(CARGO_TARGET_DIR),target)/$(patsubst dev,debug,$(PROFILE))
 # Every build selects the same crates, so that they get the same features and are compiled once.
 CRATES := --locked --workspace
 
-.PHONY: demo test lint wheel build toolchain clean
+.PHONY: demo test bench lint wheel build toolchain clean
 .NOTPARALLEL:
 
 demo: build .venv/opencl.installed
@@ -25,6 +27,9 @@ test: build .venv/test.installed
 	cargo test $(CRATES) --profile $(PROFILE) --lib --tests
 	$(BIN)/python -m mypy.stubtest syclone._native
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+bench: build
+	$(BIN)/python -m benchmarks $(BENCH_ARGS)
 
 lint: toolchain .venv/lint.installed
 	cargo fmt --all --check
