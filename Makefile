@@ -26,7 +26,7 @@ test: build .venv/test.installed
 	scripts/system-packages spirv-val
 	cargo test $(CRATES) --profile $(PROFILE) --lib --tests
 	$(BIN)/python -m mypy.stubtest syclone._native
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	SYCLONE_C_LIBRARY=$(abspath $(BUILT))/libsyclone.so $(BIN)/python -m pytest $(PYTEST_ARGS)
 
 bench: build
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)

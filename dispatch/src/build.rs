@@ -27,8 +27,12 @@ pub(crate) enum Code {
 }
 
 /// The back end for one kind of code.
-#[derive(Clone, Copy)]
-pub(crate) struct BackEnd(pub CodeFormat);
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum BackEnd {
+    Native,
+    Spirv,
+    Ptx { capability: u32 },
+}
 
 impl BackEnd {
     pub fn of(device: Device) -> Result<Self> {
@@ -37,15 +41,24 @@ impl BackEnd {
                 "{device} takes no SPIR-V, so it cannot run syclone's kernels"
             ))
         };
-        Ok(Self(device.info().code_format.ok_or_else(unsupported)?))
+        Ok(match device.info().code_format.ok_or_else(unsupported)? {
+            CodeFormat::Native => Self::Native,
+            CodeFormat::Spirv => Self::Spirv,
+            CodeFormat::Ptx => Self::Ptx { capability: runtime::cuda::compute_capability(device)? },
+        })
+    }
+
+    /// PTX for `device` if it is an NVIDIA GPU, and otherwise for an H100.
+    pub fn ptx(device: Device) -> Self {
+        Self::Ptx { capability: runtime::cuda::compute_capability(device).unwrap_or(90) }
     }
 
     pub fn variant(self, typed: &Specialisation, facts: &Facts) -> Result<Variant> {
-        let machine = match self.0 {
-            CodeFormat::Native => cpu_backend::Host::get()?.machine()?,
+        let machine = match self {
+            Self::Native => cpu_backend::Host::get()?.machine()?,
             // Intel's vectoriser only makes plain vector loads from 64-bit ids.
-            CodeFormat::Spirv => Machine::Device { narrow_addresses: false },
-            CodeFormat::Ptx => Machine::Device { narrow_addresses: true },
+            Self::Spirv => Machine::Device { narrow_addresses: false },
+            Self::Ptx { .. } => Machine::Device { narrow_addresses: true },
         };
         Ok(typed.variant(facts, machine)?)
     }
@@ -56,29 +69,42 @@ impl BackEnd {
         variant: &Variant,
         work: impl FnOnce(&Module<'_>) -> Result<T, jit_core::codegen::Error>,
     ) -> Result<T> {
-        let target: &dyn Target = match self.0 {
-            CodeFormat::Native => cpu_backend::Host::get()?,
-            CodeFormat::Spirv => &spirv_backend::Spirv,
-            CodeFormat::Ptx => return Err(Error::Launch("kernels cannot be built for CUDA devices".into())),
+        let target: &dyn Target = match self {
+            Self::Native => cpu_backend::Host::get()?,
+            Self::Spirv => &spirv_backend::Spirv,
+            Self::Ptx { .. } => &ptx_backend::Ptx,
         };
         let context = Context::create();
         Ok(work(&llvm::lower(&context, variant, target)?)?)
     }
 
-    /// An object file or a SPIR-V module.
+    /// An object file, a SPIR-V module or PTX.
     pub fn compile(self, variant: &Variant) -> Result<Vec<u8>> {
-        if self.0 == CodeFormat::Native {
-            return self.with_module(variant, cpu_backend::compile);
+        match self {
+            Self::Native => self.with_module(variant, cpu_backend::compile),
+            Self::Spirv => {
+                let words = self.with_module(variant, spirv_backend::translate)?;
+                let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+                dump(&bytes, "spv").map(|()| bytes)
+            }
+            Self::Ptx { capability } => {
+                let compile =
+                    |module: &Module<'_>| ptx_backend::compile(module, capability, &runtime::package_dirs());
+                let bytes = self.with_module(variant, compile)?.into_bytes();
+                dump(&bytes, "ptx").map(|()| bytes)
+            }
         }
-        let words = self.with_module(variant, spirv_backend::translate)?;
-        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        if let Some(folder) = std::env::var_os("SYCLONE_DUMP_DIR").filter(|folder| !folder.is_empty()) {
-            let path = std::path::Path::new(&folder).join(format!("{}.spv", blake3::hash(&bytes)));
-            std::fs::write(&path, &bytes)
-                .map_err(|error| Error::Launch(format!("cannot write {}: {error}", path.display())))?;
-        }
-        Ok(bytes)
     }
+}
+
+/// Writes a device's code to `SYCLONE_DUMP_DIR`, if that is set.
+fn dump(bytes: &[u8], extension: &str) -> Result<()> {
+    let Some(folder) = std::env::var_os("SYCLONE_DUMP_DIR").filter(|folder| !folder.is_empty()) else {
+        return Ok(());
+    };
+    let path = std::path::Path::new(&folder).join(format!("{}.{extension}", blake3::hash(bytes)));
+    std::fs::write(&path, bytes)
+        .map_err(|error| Error::Launch(format!("cannot write {}: {error}", path.display())))
 }
 
 pub(crate) fn build(
@@ -91,7 +117,7 @@ pub(crate) fn build(
     let variant = back_end.variant(typed, facts)?;
     let key = typed.options.cache.then(|| key(&variant, queue.device())).transpose()?;
     let load = |bytes: Vec<u8>| -> Result<Code> {
-        Ok(if back_end.0 == CodeFormat::Native {
+        Ok(if back_end == BackEnd::Native {
             Code::Native {
                 code: cpu_backend::load(&bytes)?,
                 tile: variant.tile,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jit_core::{Function, Library, MergeTypes, Specialisation};
-use runtime::{Aspect, CodeFormat, Queue};
+use runtime::{Aspect, Queue};
 
 use crate::arguments::Arguments;
 use crate::build::BackEnd;
@@ -39,9 +39,9 @@ impl Kernel {
         let facts = typed.observe(&args.words, check_writes(function, &typed, args)?, is_eager()).wanted;
         let back_end = match stage {
             Stage::Ir | Stage::Llvm => BackEnd::of(device)?,
-            Stage::Spirv => BackEnd(CodeFormat::Spirv),
-            Stage::Ptx => BackEnd(CodeFormat::Ptx),
-            Stage::Asm => BackEnd(CodeFormat::Native),
+            Stage::Spirv => BackEnd::Spirv,
+            Stage::Ptx => BackEnd::ptx(device),
+            Stage::Asm => BackEnd::Native,
         };
         let variant = back_end.variant(&typed, &facts)?;
         match stage {
@@ -66,7 +66,7 @@ impl Kernel {
         library: &dyn Library,
     ) -> Result<Vec<u8>> {
         let _caches = using_caches();
-        let (typed, back_end) = (specialise(function, args, true, library)?, BackEnd(CodeFormat::Spirv));
+        let (typed, back_end) = (specialise(function, args, true, library)?, BackEnd::Spirv);
         let mut variant = back_end.variant(&typed, &typed.general_facts())?;
         variant.interface = variant.interface.completed(&variant.program);
         back_end.compile(&variant)

@@ -10,7 +10,7 @@ use jit_core::interface::Input;
 use jit_core::signature::STATUS_WORD;
 use jit_core::status;
 use runtime::staging::{HostArray, Staging};
-use runtime::{Completion, Event, INTERRUPTED, Job, KernelArg, NativeTask, Queue, Scalar};
+use runtime::{CodeFormat, Completion, Event, INTERRUPTED, Job, KernelArg, NativeTask, Queue, Scalar};
 use smallvec::SmallVec;
 
 use crate::arguments::{Arguments, Range, Words};
@@ -96,10 +96,15 @@ fn on_device(
         Input::Global { word, .. } => KernelArg::Pointer(args.words[word as usize] as usize),
         Input::Local { size, .. } => KernelArg::Local(size.bytes(&args.words).max(1) as usize),
     };
-    let parameters: SmallVec<[_; 16]> = executable.interface.inputs.iter().map(parameter).collect();
+    let mut parameters: SmallVec<[_; 16]> = executable.interface.inputs.iter().map(parameter).collect();
     let mut geometry = args.geometry();
-    // Items of one group may be run one after another, so those that wait for each other each get their own.
-    geometry.local = geometry.local.or(executable.typed.spins.then_some([1; 3]));
+    if queue.device().info().code_format == Some(CodeFormat::Ptx) {
+        let extra = ptx_backend::extra_local_bytes(&executable.interface);
+        parameters.extend(extra.map(|bytes| KernelArg::Local(bytes as usize)));
+    } else {
+        // Items of one group may be run one after another, so those that wait for each other each get their own.
+        geometry.local = geometry.local.or(executable.typed.spins.then_some([1; 3]));
+    }
     let completion: Option<Box<dyn Completion>> =
         Some(Box::new(DeviceLaunch { reader, status, staging, keep, cancelled: Cell::new(false) }));
     // SAFETY: the parameters are those that the code was built for. The caller keeps the arrays alive

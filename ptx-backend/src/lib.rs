@@ -4,6 +4,7 @@
 
 mod atomics;
 mod libdevice;
+mod target;
 
 use std::ffi::CStr;
 use std::path::PathBuf;
@@ -14,11 +15,7 @@ use inkwell::targets::{InitializationConfig, Target};
 use jit_core::codegen::Generator;
 
 pub use jit_core::codegen::Error;
-
-/// Gives `module` the GPU's triple and data layout, from which instructions take their alignment.
-pub fn configure(module: &Module) -> Result<(), Error> {
-    GENERATORS[0].configure(module)
-}
+pub use target::{Ptx, extra_local_bytes};
 
 /// Optimises `module` in place, and returns PTX for a GPU of this compute capability, such as 90.
 ///
@@ -28,7 +25,7 @@ pub fn compile(module: &Module, capability: u32, package_dirs: &[PathBuf]) -> Re
     let generator =
         &GENERATORS[newest.ok_or_else(|| Error(format!("sm_{capability} is too old for syclone")))?];
     generator.configure(module)?;
-    atomics::legalise(module);
+    atomics::add_fences(module);
     libdevice::link(module, package_dirs)?;
     generator.assembly(module, PASSES)
 }

@@ -27,9 +27,9 @@ fn atomics_keep_their_order_and_scope() {
     let add = |order| format!("%x = atomicrmw add ptr addrspace(1) %p, i32 1 {order}");
     check(&add("monotonic"), &["atom.global.add.u32"]);
     check(&add("syncscope(\"device\") acquire"), &["atom.global.add.u32", "fence.acq_rel.gpu"]);
-    check(&add("syncscope(\"workgroup\") release"), &["fence.acq_rel.cta", "atom.global.add.u32"]);
+    check(&add("syncscope(\"block\") release"), &["fence.acq_rel.cta", "atom.global.add.u32"]);
     check(&add("seq_cst"), &["fence.sc.sys", "atom.global.add.u32", "fence.acq_rel.sys"]);
-    let store = "store atomic i32 1, ptr addrspace(1) %p syncscope(\"singlethread\") release, align 4";
+    let store = "store atomic i32 1, ptr addrspace(1) %p syncscope(\"block\") release, align 4";
     check(store, &["st.release.cta.global.b32"]);
 }
 

@@ -1,20 +1,15 @@
 //! What the lowering needs to know about SPIR-V devices.
 
-use inkwell::AddressSpace;
 use inkwell::attributes::AttributeLoc;
-use inkwell::module::{Linkage, Module};
+use inkwell::module::Module;
 use inkwell::targets::{TargetData, TargetTriple};
-use inkwell::types::BasicTypeEnum;
 use jit_core::Variant;
-use jit_core::interface::{Input, LOCAL_ALIGNMENT};
 use jit_core::ir::{MathFn, Op, Scalar, Scope};
-use jit_core::llvm::{Emitter, Entry, Result, Target, Val};
+use jit_core::llvm::{Emitter, Entry, Result, Target, Val, device};
 use rspirv::spirv::{self, MemorySemantics};
 
 /// LLVM's number for the `spir_kernel` calling convention.
 const SPIR_KERNEL: u32 = 76;
-const GLOBAL: u16 = 1;
-const LOCAL: u16 = 3;
 
 pub struct Spirv;
 
@@ -26,38 +21,9 @@ impl Target for Spirv {
     }
 
     fn enter<'c>(&self, e: &Emitter<'c>, variant: &Variant) -> Result<Entry<'c>> {
-        let inputs = &variant.interface.inputs;
-        let ty = |input: &Input| -> BasicTypeEnum<'c> {
-            match input {
-                Input::Word(_) => e.ty(Scalar::I64),
-                Input::Global { .. } => e.context.ptr_type(GLOBAL.into()).into(),
-                Input::Local { .. } => e.context.ptr_type(LOCAL.into()).into(),
-            }
-        };
-        let function = e.define_kernel(&inputs.iter().map(ty).collect::<Vec<_>>());
-        function.set_call_conventions(SPIR_KERNEL);
-        let mut entry = Entry { function, leaves: Default::default(), memories: Default::default() };
-        for ((position, &input), parameter) in (0..).zip(inputs).zip(function.get_param_iter()) {
-            match input {
-                Input::Word(word) => {
-                    entry.leaves.insert(Op::Word(word), parameter);
-                }
-                Input::Global { mem, .. } | Input::Local { mem, .. } => {
-                    entry.memories.insert(mem, parameter.into_pointer_value());
-                }
-            }
-            if variant.exclusive && matches!(input, Input::Global { .. }) {
-                function.add_attribute(AttributeLoc::Param(position), e.attribute("noalias", 0));
-            }
-        }
-        for &(mem, bytes) in &variant.interface.fixed {
-            let ty = e.context.i64_type().array_type(bytes.div_ceil(8).max(1) as u32);
-            let array = e.module.add_global(ty, Some(AddressSpace::from(LOCAL)), "");
-            array.set_initializer(&ty.get_undef());
-            array.set_linkage(Linkage::Internal);
-            array.set_alignment(LOCAL_ALIGNMENT as u32);
-            entry.memories.insert(mem, array.as_pointer_value());
-        }
+        let mut entry = device::define_kernel(e, variant, SPIR_KERNEL, 0);
+        let fixed = variant.interface.fixed.iter();
+        entry.memories.extend(fixed.map(|&(mem, bytes)| (mem, device::local_array(e, bytes))));
         for axis in 0..variant.item.rank {
             // SYCL's last dimension is the fastest, and OpenCL's first.
             let dimension = e.constant(Scalar::I32, (variant.item.rank - 1 - axis).into());

@@ -1,5 +1,6 @@
 //! The one lowering of the IR to an LLVM module. A [`Target`] supplies what differs between machines.
 
+pub mod device;
 mod emitter;
 mod memory;
 mod operations;

@@ -14,7 +14,8 @@ thread_local! {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
-    let (pause, resume) = (wrap_pyfunction!(pause_compiles, module)?, wrap_pyfunction!(resume_compiles, module)?);
+    let (pause, resume) =
+        (wrap_pyfunction!(pause_compiles, module)?, wrap_pyfunction!(resume_compiles, module)?);
     let hooks = [("before", &pause), ("after_in_parent", &resume), ("after_in_child", &resume)];
     py.import("os")?.call_method("register_at_fork", (), Some(&hooks.into_py_dict(py)?)).map(drop)
 }

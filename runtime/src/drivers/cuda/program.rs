@@ -1,9 +1,11 @@
 //! Assembling PTX, loading the result, and launching its kernels.
 //!
-//! CUDA has neither local-memory arguments nor unbounded grids, so kernels follow two conventions:
+//! CUDA has no local-memory arguments, plain ranges or unbounded grids, so kernels follow conventions:
 //! - A local-memory argument arrives as a 64-bit offset into the block's dynamic shared memory.
-//! - Three more 64-bit parameters follow the arguments: what to add to the block's index in x, y and z.
-//!   A range past the grid's limits takes several launches.
+//! - Three 64-bit parameters follow the arguments: what to add to the block's index in x, y and z. A
+//!   range past the grid's limits takes several launches.
+//! - Three more give the global range. Without a local range it is rounded up to whole blocks of at most
+//!   256 threads, and the threads outside it must do nothing.
 
 use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::{array, ptr, slice};
@@ -26,7 +28,6 @@ pub(super) struct Program {
 
 pub(super) struct Kernel {
     function: Handle,
-    max_group_size: u64,
     gpu: &'static Gpu,
 }
 
@@ -61,7 +62,7 @@ impl Program {
             // A kernel must ask before it may use more than 48 KB.
             let dynamic = gpu.info.local_memory.saturating_sub(info.local_memory) as c_int;
             call!(api, cuFuncSetAttribute(function, FunctionAttribute::MaxDynamicSharedSizeBytes, dynamic))?;
-            Ok(Some((Kernel { function, max_group_size: info.max_group_size, gpu }, info)))
+            Ok(Some((Kernel { function, gpu }, info)))
         }
     }
 }
@@ -98,10 +99,10 @@ impl Kernel {
             .collect();
 
         let (global, local) = geometry.fastest_first();
-        let block = local.unwrap_or_else(|| dividing_block(global, self.max_group_size.min(256)));
-        for (first, grid) in grids(array::from_fn(|axis| global[axis] / block[axis])) {
+        let block = local.unwrap_or_else(|| block_for(global));
+        for (first, grid) in grids(array::from_fn(|axis| global[axis].div_ceil(block[axis]))) {
             parameters.truncate(args.len());
-            parameters.extend(first.iter().map(|index| ptr::from_ref(index).cast()));
+            parameters.extend(first.iter().chain(&global).map(|word| ptr::from_ref(word).cast()));
             let ([gx, gy, gz], [bx, by, bz]) = (grid.map(|n| n as c_uint), block.map(|n| n as c_uint));
             let (function, shared, list) = (self.function, shared as c_uint, parameters.as_ptr());
             // SAFETY: the caller's contract. The driver copies the parameters before it returns.
@@ -130,12 +131,16 @@ fn grids(blocks: [u64; 3]) -> impl Iterator<Item = ([u64; 3], [u64; 3])> {
         .map(move |first| (first, array::from_fn(|axis| MAX_GRID[axis].min(blocks[axis] - first[axis]))))
 }
 
-/// A block of up to `limit` threads that tiles `global`, as wide as it can be so that accesses coalesce.
-fn dividing_block([x, y, _]: [u64; 3], limit: u64) -> [u64; 3] {
-    let divisor =
-        |extent: u64, limit: u64| (1..=limit).rev().find(|&n| extent.is_multiple_of(n)).unwrap_or(1);
-    let width = divisor(x, limit);
-    [width, divisor(y, limit / width), 1]
+/// A block that is a warp wide, so that accesses coalesce, and wider only if the range is too flat to fill it.
+fn block_for([x, y, z]: [u64; 3]) -> [u64; 3] {
+    const THREADS: u64 = 256;
+    const WARP: u64 = 32;
+    const MAX_DEPTH: u64 = 64;
+    let narrow = x.min(WARP);
+    let height = y.min(THREADS / narrow);
+    let depth = z.min(THREADS / (narrow * height)).min(MAX_DEPTH);
+    let warps = (THREADS / (height * depth) / WARP).max(1);
+    [x.min(warps * WARP), height, depth]
 }
 
 /// Loading PTX would assemble it too, but only the linker hands the machine code back.
@@ -185,9 +190,11 @@ mod tests {
     }
 
     #[test]
-    fn a_block_tiles_the_range() {
-        assert_eq!(dividing_block([1000, 1, 1], 256), [250, 1, 1]);
-        assert_eq!(dividing_block([12, 100, 7], 256), [12, 20, 1]);
-        assert_eq!(dividing_block([257, 1, 1], 256), [1, 1, 1]);
+    fn a_block_fits_the_shape_of_the_range() {
+        assert_eq!(block_for([1001, 1, 1]), [256, 1, 1]);
+        assert_eq!(block_for([1001, 1001, 7]), [32, 8, 1]);
+        assert_eq!(block_for([1001, 3, 1]), [64, 3, 1]);
+        assert_eq!(block_for([3, 1001, 1]), [3, 85, 1]);
+        assert_eq!(block_for([1, 1, 1001]), [1, 1, 64]);
     }
 }
