@@ -1,7 +1,7 @@
 //! What one launch shows that a C compiler could not know, and that a variant may be built for.
 
-use crate::analysis::{self, Claims, Interval};
-use crate::ir::{Effect, Inst, Op, Origin, Program, Scalar, Value};
+use crate::analysis::{self, Claims, Interval, Reduction};
+use crate::ir::{Effect, Inst, Memory, Op, Origin, Program, Scalar, Value};
 use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD};
 use crate::{ItemType, Layout, Space};
 
@@ -11,6 +11,13 @@ const SMALL_EXTENT: u64 = 32;
 const LARGE: u64 = 4096;
 /// Every tile's extent divides this.
 const TILE_MULTIPLE: u64 = 64;
+/// An array that a kernel accumulates into is always worth copying if it has no more elements than this.
+pub(crate) const TINY_COPY: u64 = 4096;
+/// A larger one is if the range has this many items for each element, up to a limit.
+const ITEMS_FOR_COPY: u64 = 8;
+const LARGEST_COPY: u64 = 1 << 19;
+/// The most reductions that have flags.
+const MAX_REDUCTIONS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Facts {
@@ -18,10 +25,23 @@ pub struct Facts {
     pub(crate) pinned: Vec<(u32, u64)>,
     /// By value of the typed program.
     pub(crate) claims: Vec<Claims>,
+    pub(crate) flags: Flags,
+}
+
+/// The facts that are simply true or false.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Flags(u64);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Flag {
     /// No argument that is written overlaps another.
-    pub(crate) disjoint: bool,
-    /// A bit for each axis whose range is a whole number of tiles.
-    pub(crate) divides: u8,
+    Disjoint,
+    /// The range along this axis is a multiple of [`TILE_MULTIPLE`].
+    WholeTiles(u8),
+    /// The array of the kernel's reduction with this number has at most [`TINY_COPY`] elements.
+    TinyCopy(usize),
+    /// A copy of that array for each CPU thread is worth its cost.
+    CheapCopy(usize),
 }
 
 /// The facts of one launch.
@@ -45,6 +65,7 @@ pub(crate) struct Observer {
     /// The words that the facts depend on, sorted.
     pub words: Vec<u32>,
     pins: Vec<(u32, Pin)>,
+    pub reductions: Vec<Reduction>,
     /// The words that hold an extent.
     extents: Vec<u32>,
 }
@@ -63,14 +84,13 @@ impl Facts {
     pub fn follows_from(&self, holds: &Self) -> bool {
         self.pinned.iter().all(|pin| holds.pinned.contains(pin))
             && self.claims.iter().zip(&holds.claims).all(|(&claim, held)| held.has(claim))
-            && self.disjoint <= holds.disjoint
-            && self.divides & !holds.divides == 0
+            && self.flags.0 & !holds.flags.0 == 0
     }
 
     /// A measure of how much it says, for choosing between variants that would both do.
     pub fn strength(&self) -> usize {
         let claims: u32 = self.claims.iter().map(|claims| claims.0.count_ones()).sum();
-        claims as usize + self.pinned.len() + usize::from(self.disjoint) + self.divides.count_ones() as usize
+        claims as usize + self.pinned.len() + self.flags.0.count_ones() as usize
     }
 
     /// What both have in common.
@@ -78,13 +98,33 @@ impl Facts {
         Self {
             pinned: self.pinned.iter().copied().filter(|pin| other.pinned.contains(pin)).collect(),
             claims: self.claims.iter().zip(&other.claims).map(|(&a, &b)| a & b).collect(),
-            disjoint: self.disjoint && other.disjoint,
-            divides: self.divides & other.divides,
+            flags: Flags(self.flags.0 & other.flags.0),
         }
+    }
+
+    pub(crate) fn has(&self, flag: Flag) -> bool {
+        self.flags.0 & flag.bit() != 0
     }
 
     pub(crate) fn word(&self, word: usize) -> Option<u64> {
         self.pinned.iter().find(|pin| pin.0 as usize == word).map(|pin| pin.1)
+    }
+}
+
+impl Flag {
+    fn bit(self) -> u64 {
+        1 << match self {
+            Self::Disjoint => 0,
+            Self::WholeTiles(axis) => 1 + usize::from(axis),
+            Self::TinyCopy(number) => 16 + number,
+            Self::CheapCopy(number) => 16 + MAX_REDUCTIONS + number,
+        }
+    }
+}
+
+impl Flags {
+    fn set(&mut self, flag: Flag, holds: bool) {
+        self.0 |= if holds { flag.bit() } else { 0 };
     }
 }
 
@@ -127,15 +167,23 @@ impl Observer {
         words.extend(pins.iter().map(|pin| pin.0).chain(extents.iter().copied()));
         words.sort_unstable();
         words.dedup();
-        let mut observer =
-            Self { item, general: Vec::new(), open: open_values(program, &extents), words, pins, extents };
+        let reductions = analysis::reductions(program).into_iter().take(MAX_REDUCTIONS).collect();
+        let mut observer = Self {
+            item,
+            general: Vec::new(),
+            open: open_values(program, &extents),
+            words,
+            pins,
+            reductions,
+            extents,
+        };
         observer.general = observer.claims(program, None);
         observer
     }
 
     /// The facts that hold in every launch.
     pub fn general(&self) -> Facts {
-        Facts { pinned: Vec::new(), claims: self.general.clone(), disjoint: false, divides: 0 }
+        Facts { pinned: Vec::new(), claims: self.general.clone(), flags: Flags::default() }
     }
 
     /// `eager` treats every launch as large.
@@ -152,26 +200,42 @@ impl Observer {
         let found = self.claims(program, Some(words)).into_iter().zip(&self.general).zip(&self.open);
         let claims =
             found.map(|((found, &general), &open)| if open { found | general } else { general }).collect();
-        let whole = |axis: &u8| {
-            !self.item.grouped && words[GLOBAL_RANGE_WORD + usize::from(*axis)].is_multiple_of(TILE_MULTIPLE)
-        };
-        let holds = Facts {
-            pinned: pinned(true),
-            claims,
-            disjoint,
-            divides: (0..self.item.rank).filter(whole).map(|axis| 1 << axis).sum(),
-        };
         let size = |first: usize, rank: u8| {
             words[first..][..rank.into()].iter().fold(1, |size: u64, &extent| size.saturating_mul(extent))
         };
-        let arrays = program.memories.iter().filter_map(|memory| match memory.origin {
-            Origin::Argument { word, ty } => Some(size(word as usize + 1, ty.rank)),
-            Origin::Status | Origin::Parameter | Origin::Fixed { .. } | Origin::PerItem { .. } => None,
-        });
+        let elements = |memory: Memory| {
+            if let Origin::Argument { word, ty } = memory.origin {
+                size(word as usize + 1, ty.rank)
+            } else {
+                0
+            }
+        };
+        let items = size(GLOBAL_RANGE_WORD, self.item.rank);
+        let mut flags = Flags::default();
+        flags.set(Flag::Disjoint, disjoint);
+        let small = flags;
+        for axis in (0..self.item.rank).filter(|_| !self.item.grouped) {
+            flags.set(
+                Flag::WholeTiles(axis),
+                words[GLOBAL_RANGE_WORD + usize::from(axis)].is_multiple_of(TILE_MULTIPLE),
+            );
+        }
+        for (number, reduction) in self.reductions.iter().enumerate().filter(|_| disjoint) {
+            let copied = elements(program.memory(reduction.mem));
+            flags.set(Flag::TinyCopy(number), copied <= TINY_COPY);
+            flags.set(
+                Flag::CheapCopy(number),
+                copied <= (items / ITEMS_FOR_COPY).clamp(TINY_COPY, LARGEST_COPY),
+            );
+        }
+        let holds = Facts { pinned: pinned(true), claims, flags };
         let large =
-            eager || arrays.chain([size(GLOBAL_RANGE_WORD, self.item.rank)]).any(|size| size >= LARGE);
-        let wanted =
-            if large { holds.clone() } else { Facts { pinned: pinned(false), divides: 0, ..holds.clone() } };
+            eager || program.memories.iter().copied().map(elements).chain([items]).any(|size| size >= LARGE);
+        let wanted = if large {
+            holds.clone()
+        } else {
+            Facts { pinned: pinned(false), flags: small, ..holds.clone() }
+        };
         Observation { holds, large, wanted }
     }
 

@@ -73,7 +73,7 @@ impl Interface {
             }
             *touched = Some(true);
         }
-        let unpinned = Facts { pinned: Vec::new(), claims: Vec::new(), disjoint: false, divides: 0 };
+        let unpinned = Facts { pinned: Vec::new(), claims: Vec::new(), flags: Default::default() };
         Self { fixed: self.fixed.clone(), ..Self::of(program, &unpinned, &words, &touched) }
     }
 

@@ -2,10 +2,10 @@
 
 use crate::analysis::Variance;
 use crate::codegen::Error;
-use crate::facts::Facts;
+use crate::facts::{Facts, Flag};
 use crate::interface::Interface;
 use crate::ir::{Effect, Mode, Program, simplify, verify};
-use crate::passes::{self, Aliasing, Reporting, Tiling};
+use crate::passes::{self, Aliasing, Copies, Reporting, Tiling};
 use crate::{ItemType, Specialisation, tiling};
 
 /// The kind of processor that a variant is for.
@@ -42,8 +42,8 @@ pub struct Variant {
 impl Specialisation {
     pub fn variant(&self, facts: &Facts, machine: Machine) -> Result<Variant, Error> {
         let (program, claims) = passes::assume(&self.body.program, facts, self.item);
-        let aliasing = Aliasing { disjoint: facts.disjoint, unchecked: self.body.unchecked };
-        let exclusive = facts.disjoint && !program.body.any_effect(Effect::synchronises);
+        let aliasing = Aliasing { disjoint: facts.has(Flag::Disjoint), unchecked: self.body.unchecked };
+        let exclusive = facts.has(Flag::Disjoint) && !program.body.any_effect(Effect::synchronises);
         let (mut program, tile) = match machine {
             Machine::Cpu(cpu) => {
                 // The choice of lanes needs the loops as they will be, and narrowing needs that choice.
@@ -83,7 +83,11 @@ impl Specialisation {
         if self.private_bytes > 0 {
             program = passes::interleave_private(&program, &tiling, self.item);
         }
-        program = passes::schedule(&program, &tiling, self.item);
+        let (reductions, mut copies) = (self.reductions(facts, Flag::CheapCopy), Copies::default());
+        if !reductions.is_empty() {
+            (program, copies) = passes::privatise(&program, &reductions);
+        }
+        program = passes::schedule(&program, &tiling, self.item, &copies);
         passes::prune(&mut program);
         program = passes::widen(&program, &tiling, self.item);
         program = passes::promote(&passes::poll_host(&program), Mode::Moving);

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::analysis;
-use crate::facts::{Facts, Observation, Observer};
+use crate::analysis::{self, Reduction};
+use crate::facts::{Facts, Flag, Observation, Observer};
 use crate::ir::{Effect, Inst, Mem, Origin, Program};
 use crate::status::{self, Fault, Text};
 use crate::typer::{self, Body};
@@ -64,6 +64,12 @@ impl Specialisation {
     /// Counts each call site as a hit or a miss of its device function.
     pub fn count_calls(&self) {
         self.body.calls.iter().for_each(typer::Call::count);
+    }
+
+    /// The reductions for whose number `facts` has this flag.
+    pub(crate) fn reductions(&self, facts: &Facts, flag: fn(usize) -> Flag) -> Vec<Reduction> {
+        let numbered = self.observer.reductions.iter().enumerate();
+        numbered.filter(|(number, _)| facts.has(flag(*number))).map(|(_, reduction)| *reduction).collect()
     }
 
     pub fn merge_types(&self) -> Arc<MergeTypes> {

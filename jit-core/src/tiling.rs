@@ -1,7 +1,7 @@
 //! The cost model that chooses how a CPU thread lays out its items.
 
-use crate::analysis::Variance;
-use crate::facts::Facts;
+use crate::analysis::{Reduction, Variance};
+use crate::facts::{Facts, Flag};
 use crate::ir::{Block, Effect, Inst, Program, Scalar, Value, deeper};
 use crate::passes::Tiling;
 use crate::pipeline::Cpu;
@@ -21,33 +21,38 @@ const ROWS_BUDGET: usize = 600;
 /// Chooses the lanes' axis and their number.
 pub fn choose_lanes(program: &Program, kernel: &Specialisation, facts: &Facts, cpu: Cpu) -> Tiling {
     let item = kernel.item;
+    let divides =
+        (0..item.rank).filter(|&axis| facts.has(Flag::WholeTiles(axis))).map(|axis| 1 << axis).sum();
     let single =
-        Tiling { axis: item.rank - 1, lanes: 1, rows: [1; 3], divides: facts.divides, splits: false };
+        Tiling { axis: item.rank - 1, lanes: 1, rows: [1; 3], divides, owns_group: true, splits: false };
     if kernel.spins || kernel.prints {
         return single;
     }
+    let copied = &kernel.reductions(facts, Flag::CheapCopy);
+    let estimate = |axis, lanes: u64| {
+        Estimate { program, variance: Variance::new(program, axis), lanes: lanes as f64, copied }
+            .block(&program.body)
+    };
     let candidates = (0..item.rank).rev().map(|axis| {
         let extent = extent(facts, item, axis).unwrap_or(u64::MAX >> 1).max(1);
         let lanes = u64::from(cpu.forced_lanes.unwrap_or(cpu.lanes)).min(extent.next_power_of_two());
         let filled = extent as f64 / extent.next_multiple_of(lanes) as f64;
-        let cost = Estimate { program, variance: Variance::new(program, axis), lanes: lanes as f64 }
-            .block(&program.body);
+        let cost = estimate(axis, lanes);
         (Tiling { axis, lanes: lanes as u8, ..single }, cost / (lanes as f64 * filled))
     });
-    let scalar = (
-        single,
-        Estimate { program, variance: Variance::new(program, single.axis), lanes: 1.0 }.block(&program.body),
-    );
+    let scalar = (single, estimate(single.axis, 1));
     let candidates = candidates.chain(cpu.forced_lanes.is_none().then_some(scalar));
     candidates.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(single, |(tiling, _)| tiling)
 }
 
 /// Chooses how many vectors run side by side, and whether the group is split at its barriers.
 pub fn choose_rows(program: &Program, kernel: &Specialisation, facts: &Facts, mut tiling: Tiling) -> Tiling {
-    let (item, size) = (kernel.item, program.body.size().max(1));
-    let serial = kernel.spins
-        || kernel.prints
-        || program.body.any_effect(|effect| matches!(effect, Effect::Atomic { .. }));
+    let (item, mut size) = (kernel.item, 1);
+    // An atomic may become a loop over the lanes.
+    program
+        .body
+        .walk(&mut |inst| size += if matches!(inst, Inst::Do(_, Effect::Atomic { .. })) { 16 } else { 1 });
+
     let rows_along = |axis| {
         let lanes = if axis == tiling.axis { tiling.lanes.into() } else { 1 };
         if axis < item.rank {
@@ -60,7 +65,7 @@ pub fn choose_rows(program: &Program, kernel: &Specialisation, facts: &Facts, mu
         // With the whole group in one tile, values stay in registers across its barriers.
         let whole = [0, 1, 2].map(|axis| rows_along(axis).unwrap_or(u64::MAX));
         let rows = whole.into_iter().fold(1, u64::saturating_mul);
-        let fits = rows <= GROUP_ROWS && rows as usize * size <= GROUP_BUDGET && tiling.lanes > 1 && !serial;
+        let fits = rows <= GROUP_ROWS && rows as usize * size <= GROUP_BUDGET && tiling.lanes > 1;
         if rows == 1 || fits {
             return Tiling { rows: whole.map(|rows| rows as u8), ..tiling };
         }
@@ -68,7 +73,7 @@ pub fn choose_rows(program: &Program, kernel: &Specialisation, facts: &Facts, mu
     }
     // Independent vectors hide the latency of whatever a loop carries from one pass to the next.
     let carried = carried_registers(program, &Variance::new(program, tiling.axis));
-    if carried > 0 && tiling.lanes > 1 && !serial {
+    if carried > 0 && tiling.lanes > 1 {
         let room = rows_along(tiling.axis).unwrap_or(u64::MAX);
         let suits = |rows: &u8| {
             usize::from(*rows) * size <= ROWS_BUDGET
@@ -102,6 +107,8 @@ struct Estimate<'a> {
     program: &'a Program,
     variance: Variance,
     lanes: f64,
+    /// The arrays whose atomics go to the thread's own copy.
+    copied: &'a [Reduction],
 }
 
 impl Estimate<'_> {
@@ -126,7 +133,17 @@ impl Estimate<'_> {
                     && self.program.bits(expr.args[1]).is_none();
                 expr.op.cost() as f64 * if by_lane { self.lanes / 2.0 } else { registers }
             }
-            Inst::Do(_, Effect::Atomic { .. }) => self.lanes * if self.lanes > 1.0 { 24.0 } else { 20.0 },
+            Inst::Do(result, Effect::Atomic { op, access, .. }) => {
+                let own = self.program.memory(access.mem).space == Space::Local
+                    || self.copied.iter().any(|copy| copy.mem == access.mem);
+                let one = if own { 3.0 } else { 40.0 };
+                match self.variance.stride(access.index) {
+                    _ if self.lanes == 1.0 => one,
+                    Some(0) if result.is_none() && op.commutes() => one + 2.0 * self.lanes.log2(),
+                    Some(1) if own => one,
+                    _ => self.lanes * (one + 6.0),
+                }
+            }
             Inst::Do(_, effect) => {
                 let scattered = effect.access().is_some_and(|access| {
                     // A private array's items lie side by side.

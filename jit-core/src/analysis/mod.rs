@@ -2,11 +2,13 @@
 
 mod interval;
 mod ranges;
+mod reductions;
 mod trips;
 mod variance;
 
 pub use interval::Interval;
 pub use ranges::{Claims, claims};
+pub use reductions::{Reduction, reductions};
 pub use trips::{LoopScope, trip_count};
 pub use variance::Variance;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Builder, Effect, Op, Order, Scope, Sync, Value};
+use super::{AtomicOp, Builder, Effect, Op, Order, Scalar, Scope, Sync, Type, Value};
 use crate::ItemType;
 use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD};
 
@@ -53,6 +53,52 @@ impl Builder {
             let extent = self.range(coordinate, axis);
             self.binary(Op::Mul, count, extent)
         })
+    }
+
+    /// What an atomic operation leaves in memory that held `old`.
+    pub fn updated(&mut self, op: AtomicOp, old: Value, operands: &[Value]) -> Value {
+        let (ty, Some(&operand)) = (self.ty(old), operands.first()) else { return old };
+        let op = match op {
+            AtomicOp::Load | AtomicOp::Store | AtomicOp::Exchange => return operand,
+            AtomicOp::CompareExchange => {
+                let [seen, expected] =
+                    [old, operand].map(|value| self.cast(Op::Bitcast, value, Scalar::int(ty.scalar.bytes())));
+                let same = self.binary(Op::Eq, seen, expected);
+                return self.select(same, operands[1], old);
+            }
+            AtomicOp::FMin | AtomicOp::FMax => {
+                let [low, high] = if op == AtomicOp::FMin { [operand, old] } else { [old, operand] };
+                let (better, missing) = (self.binary(Op::FLt, low, high), self.binary(Op::FNe, old, old));
+                let replaces = self.or(better, missing);
+                return self.select(replaces, operand, old);
+            }
+            AtomicOp::Add => Op::Add,
+            AtomicOp::And => Op::And,
+            AtomicOp::Or => Op::Or,
+            AtomicOp::Xor => Op::Xor,
+            AtomicOp::SMin => Op::SMin,
+            AtomicOp::SMax => Op::SMax,
+            AtomicOp::UMin => Op::UMin,
+            AtomicOp::UMax => Op::UMax,
+            AtomicOp::FAdd => Op::FAdd,
+        };
+        self.binary(op, old, operand)
+    }
+
+    /// The operand with which a commutative atomic operation changes nothing.
+    pub fn identity(&mut self, op: AtomicOp, ty: impl Into<Type>) -> Value {
+        let ty = ty.into();
+        let ones = ty.scalar.ones();
+        let bits = match op {
+            AtomicOp::And | AtomicOp::UMin => ones,
+            AtomicOp::SMin => ones >> 1,
+            AtomicOp::SMax => !(ones >> 1),
+            AtomicOp::FAdd => ty.scalar.float_bits(-0.0),
+            AtomicOp::FMin | AtomicOp::FMax => ty.scalar.float_bits(f64::NAN),
+            AtomicOp::Add | AtomicOp::Or | AtomicOp::Xor | AtomicOp::UMax => 0,
+            AtomicOp::Load | AtomicOp::Store | AtomicOp::Exchange | AtomicOp::CompareExchange => 0,
+        };
+        self.constant(ty, bits)
     }
 
     /// What is left of a barrier when one thread runs the whole group.

@@ -55,7 +55,7 @@ pub enum Effect {
     Load(Access),
     /// If lanes share an address, one of them wins.
     Store(Access, Value),
-    /// Gives the value that was there before, or zero if the guard is false.
+    /// Gives the value that was there before, or zero if the guard is false. The result may be left out.
     Atomic {
         op: AtomicOp,
         access: Access,
@@ -168,6 +168,13 @@ pub enum HostCall {
     End,
     /// Gives true if the launch should stop.
     Poll,
+}
+
+impl AtomicOp {
+    /// Whether any number of these give the same final value in any order, but for rounding.
+    pub fn commutes(self) -> bool {
+        !matches!(self, Self::Load | Self::Store | Self::Exchange | Self::CompareExchange)
+    }
 }
 
 impl Sync {

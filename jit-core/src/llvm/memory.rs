@@ -76,7 +76,9 @@ impl<'c> Lowering<'_, 'c> {
             .map(|value| self.program.ty(value))
             .ok_or_else(|| left_over("an atomic without a type"))?;
         let operands = self.all(operands)?;
-        let plain = |this: &mut Self, address| this.atomic_at(op, address, &operands, ty, sync);
+        let plain = |this: &mut Self, address| {
+            Ok(this.atomic_at(op, address, &operands, ty, sync)?.filter(|_| result.is_some()))
+        };
         self.access(access, ty, result.is_none(), plain, |_, _, _| Err(left_over("an atomic on a vector")))
     }
 

@@ -52,6 +52,10 @@ fn sweep(block: &mut Block, live: &[bool]) {
         inst.blocks_mut().for_each(|inner| deeper(|| sweep(inner, live)));
         let acts = match inst {
             Inst::Let(_) => false,
+            Inst::Do(result, Effect::Atomic { op, .. }) if op.commutes() => {
+                result.take_if(|result| !live[result.index()]);
+                true
+            }
             Inst::Do(_, effect) => !effect.only_reads(),
             Inst::If(branch) => {
                 keep(&mut branch.results, &mut [&mut branch.then.yields, &mut branch.otherwise.yields]);

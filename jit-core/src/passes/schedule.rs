@@ -2,6 +2,7 @@
 //!
 //! The thread takes runs of units from the runtime. A unit is one tile of a plain range, or one group.
 
+use super::Copies;
 use super::split::split;
 use crate::ItemType;
 use crate::ir::{
@@ -19,6 +20,8 @@ pub struct Tiling {
     pub rows: [u8; 3],
     /// A bit for each axis whose range is known to be a whole number of tiles.
     pub divides: u8,
+    /// One thread runs the whole group, so nothing else touches its local memory.
+    pub owns_group: bool,
     /// The group has barriers and is larger than a tile, so it runs one stretch between barriers at a time.
     pub splits: bool,
 }
@@ -86,7 +89,7 @@ impl OpenTile {
     }
 }
 
-pub fn schedule(program: &Program, tiling: &Tiling, item: ItemType) -> Program {
+pub fn schedule(program: &Program, tiling: &Tiling, item: ItemType, copies: &Copies) -> Program {
     let mut cx = Copier::new(program, Mode::Moving);
     let b = &mut cx.b;
     // Groups are taken in their own order; tiles with the lanes' axis fastest.
@@ -101,6 +104,8 @@ pub fn schedule(program: &Program, tiling: &Tiling, item: ItemType) -> Program {
     };
     let counts: Vec<_> = order.iter().map(count).collect();
 
+    let zero = b.i64(0);
+    copies.clear(b, zero, 1);
     b.open_loop(&[]);
     let more = b.ask(Effect::Host(HostCall::Next), Scalar::Bool);
     b.open_body(more);
@@ -119,6 +124,7 @@ pub fn schedule(program: &Program, tiling: &Tiling, item: ItemType) -> Program {
     });
     let body: Block = cx.b.close(Vec::new());
     cx.b.close_loop((Vec::new(), Vec::new()), (more, Vec::new()), body, None);
+    copies.merge(&mut cx.b, zero, 1);
     cx.b.finish(Vec::new())
 }
 

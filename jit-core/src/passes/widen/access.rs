@@ -64,7 +64,7 @@ impl Widener<'_> {
                 }
                 self.cx.b.effect(Effect::Store(access, value), None)
             }
-            _ => self.lane_by_lane(result, effect, row, mask),
+            _ => self.atomic(result, effect, row, mask),
         }
     }
 
@@ -107,45 +107,5 @@ impl Widener<'_> {
             return value;
         }
         self.cx.b.emit(Op::Pick { start: i16::from(ty.lanes) - 1, step: -1 }, &[value, value], ty)
-    }
-
-    /// Does an atomic operation for each running lane in turn.
-    fn lane_by_lane(
-        &mut self,
-        result: Option<Value>,
-        effect: &Effect,
-        row: usize,
-        mask: Value,
-    ) -> Option<Value> {
-        let (lanes, ty) = (self.tiling.lanes, result.map(|result| self.cx.old.ty(result)));
-        let one_lane = |this: &mut Self, lane: Value, guard: Value| {
-            let own = effect.access().map(|access| access.guard);
-            let effect =
-                effect.mapped(|old| if Some(old) == own { guard } else { this.lane(old, row, lane) });
-            this.cx.b.effect(effect, ty)
-        };
-        if lanes == 1 {
-            let lane = self.cx.b.i64(0);
-            return one_lane(self, lane, mask);
-        }
-        let mask = self.spread(mask);
-        let b = &mut self.cx.b;
-        let mut inits = vec![b.emit(Op::MaskBits, &[mask], Scalar::I64)];
-        inits.extend(ty.map(|ty| b.constant(ty.scalar.times(lanes), 0)));
-        let params = b.open_loop(&inits);
-        let more = b.with_constant(Op::Ne, params[0], 0);
-        b.open_body(more);
-        let (lane, yes, below) =
-            (b.unary(Op::TrailingZeros, params[0]), b.bool(true), b.with_constant(Op::Sub, params[0], 1));
-        let mut nexts = vec![b.and(params[0], below)];
-        if let Some(old) = one_lane(self, lane, yes) {
-            let lane = self.cx.b.cast(Op::Trunc, lane, Scalar::I32);
-            let (lane, old) = (self.spread(lane), self.spread(old));
-            let iota = self.cx.b.emit(Op::Iota, &[], Scalar::I32.times(lanes));
-            let here = self.cx.b.binary(Op::Eq, iota, lane);
-            nexts.push(self.cx.b.select(here, old, params[1]));
-        }
-        let (body, forwards) = (self.cx.b.close(nexts), params[1..].to_vec());
-        self.cx.b.close_loop((inits, params), (more, forwards), body, Some(lanes.into())).pop()
     }
 }

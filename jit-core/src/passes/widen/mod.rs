@@ -5,6 +5,7 @@
 //! holds lane 0. Control flow that the whole tile agrees on stays as it is. The rest runs under a mask.
 
 mod access;
+mod atomics;
 mod control;
 
 use smallvec::SmallVec;
