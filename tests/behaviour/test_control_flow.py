@@ -1,5 +1,7 @@
 """Statements. Most tests run a kernel whose items diverge, and compare it with plain Python."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -145,6 +147,24 @@ def short_circuits(n):
     return first + 2 * second + 4 * third + 8 * (divisor and n) + 1000 * (divisor or n)
 
 
+def assigned_later_in_the_loop(n):
+    total = 0
+    for k in range(n):
+        if k > 0:
+            total += previous * k  # noqa: F821
+        total += before if k > 1 else 1  # noqa: F821
+        while k > 0 and previous > 3:  # noqa: F821
+            previous -= 4  # noqa: F821
+        if k > 0:
+            before = previous  # noqa: F841
+        previous = k * k
+    return total
+
+
+def in_ranges(n):
+    return (n in range(7)) + 2 * (n in range(60, 5, -9)) + 4 * (n - 9 not in range(-4, n // 2, 3))
+
+
 def near_the_limits_of_int64(n):
     total = 0
     for k in range(2**63 - 1 - n, 2**63 - 1, 5):
@@ -169,6 +189,8 @@ def near_the_limits_of_int64(n):
         tuples_in_loops,
         assignments,
         short_circuits,
+        assigned_later_in_the_loop,
+        in_ranges,
         near_the_limits_of_int64,
     ],
 )
@@ -219,6 +241,24 @@ def test_loops_over_arrays(device):
     np.testing.assert_array_equal(out[:, 2], a.sum(axis=0)[np.arange(7) % 5])
 
 
+def test_builtins_over_arrays(device):
+    @sy.device_func
+    def summary(row):
+        return sum(row), sum(row, 0.5), math.prod(row), min(row), max(row), any(row), all(row), 2 in row
+
+    @sy.kernel
+    def summarise(item, a, out):
+        i = item.get_id(0)
+        for k, value in enumerate(summary(a[i])):
+            out[i, k] = value
+
+    a, out = np.random.default_rng(0).integers(-1, 3, (40, 3)).astype(np.float32), np.zeros((40, 8))
+    device.launch(summarise, 40, a, out)
+    assert out.tolist() == [list(summary.py_func(row)) for row in a.tolist()]
+    with pytest.raises(ValueError, match="empty"):
+        device.launch(summarise, 40, np.zeros((40, 0), np.float32), out)
+
+
 def test_evaluation_goes_from_left_to_right(device):
     @sy.device_func
     def note(log, digit):
@@ -251,6 +291,14 @@ def test_tuples(device):
         (i32(1), 2) == (1, f32(2)), (i32(1), 2) != (1, 3) => (True, True)
         i32(2) in (1, f32(2)), f32(nan) in (1, 2), i32(2) not in () => (True, False, True)
         max(*(i32(1), i32(5)))                 => i32(5)
+
+        sum((i8(100), i8(100))), math.prod((f32(2), 3)) => (i64(200), f32(6))
+
+        for x, k in zip((f32(0.1), f64(1)), range(I(1))): pass
+        x => f64(f32(0.1))
+
+        for pair in zip((1, 2), range(I(3)), strict=True): pass
+        0 => ValueError
 
         total = f32(0)
         for x in (i32(1), f32(0.5), True): total += x

@@ -69,6 +69,14 @@ TABLES = {
             x = 1
         0 => UnboundLocalError
 
+        y = x + 1; x = 0
+        y => UnboundLocalError
+
+        while x: x = 0
+        0 => UnboundLocalError
+
+        np.iinfo(np.float32).max + 1 => ValueError
+
         assert i32(1) > 2
         0 => AssertionError
 

@@ -146,7 +146,7 @@ def test_tuple_and_named_tuple_arguments(device):
 
     @sy.device_func
     def shifted(point, by):
-        return Point(y=point.y + by[1], x=point.x + by[0])
+        return Point(y=point.y + by[1], x=0)._replace(x=point.x + by[0])
 
     @sy.kernel
     def move(item, job, offsets):
@@ -197,13 +197,13 @@ def test_flags_act_as_integers(device):
 
 def test_captured_values(device):
     table, weights = np.array([1.0, 2.0, 3.0]), (Point(1, 10), Point(100, 1000))
-    settings = SimpleNamespace(scale=np.float32(2), dtype=np.int8, name="floor")
+    settings = SimpleNamespace(scale=np.float32(2), dtype=np.int8, name="floor", zero=sy.Literal(0))
 
     @sy.kernel
     def lookup(item, out):
         i = item.get_id(0)
         rounded = getattr(math, settings.name)(table[i] + 0.5)
-        out[i] = rounded * weights[i % 2].y * settings.scale + settings.dtype(256 + i)
+        out[i] = rounded * weights[i % 2].y * settings.scale + settings.dtype(256 + i + settings.zero)
 
     out = np.zeros(3)
     device.launch(lookup, 3, out)

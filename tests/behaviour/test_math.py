@@ -237,6 +237,8 @@ TABLES = {
         np.nan_to_num(f32(nan), nan=2), np.nan_to_num(f64(-inf), neginf=-1) => (f32(2), f64(-1))
         np.spacing(f32(-1)), np.sinc(f32(0))   => (f32(-2**-23), f32(1))
         np.sinc(f64(0.5))                      ~> f64(2 / math.pi)
+        np.finfo(np.float32).eps, np.finfo(f64(1).dtype).max => (f32(2**-23), np.finfo(float).max)
+        np.iinfo(np.int8).min, np.iinfo(np.dtype("uint32")).max => (-128, 2**32 - 1)
         np.ldexp(f32(3), i32(2))               => f32(12)
     """,
     "numpy_on_complex": """

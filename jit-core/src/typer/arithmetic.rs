@@ -1,5 +1,6 @@
 //! The unary and binary operators.
 
+use super::convert::array_help;
 use super::promotion::promote;
 use super::value::{Ty, Val};
 use super::{Result, Typer, folding};
@@ -254,8 +255,8 @@ impl Typer<'_> {
 
     pub(super) fn no_operator(&self, op: impl std::fmt::Display, lhs: &Val, rhs: &Val) -> Diagnostic {
         let error = self.error(format!("`{op}` is not defined for {} and {}", lhs.ty, rhs.ty));
-        if [lhs, rhs].iter().any(|side| matches!(side.ty, Ty::Array(..))) {
-            error.help("a kernel works on single elements, such as `a[i]`")
+        if let Some(help) = array_help(&lhs.ty).or(array_help(&rhs.ty)) {
+            error.help(help)
         } else if [lhs, rhs].iter().any(|side| side.ty.scalar().is_some_and(|ty| ty.kind() == Kind::Complex))
         {
             error.help("take `.real`, `.imag` or `abs(...)` of a complex number")

@@ -100,6 +100,7 @@ impl Typer<'_> {
 fn methods(ty: &Ty) -> &'static [&'static str] {
     match ty {
         Ty::Array(..) => &["view", "fill"],
+        Ty::Compound(Shape::Tuple(Some(_)), _) => &["_replace"],
         _ if ty.scalar().is_some() => &["view", "conjugate", "astype"],
         _ => kernel_api::methods(ty),
     }

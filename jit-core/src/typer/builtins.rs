@@ -4,7 +4,7 @@ use super::calls::Arguments;
 use super::compare::Extreme;
 use super::sequences::Length;
 use super::value::{Shape, Ty, Val};
-use super::{Result, Typer};
+use super::{Result, Typer, counted};
 use crate::ir::MathFn;
 use crate::syntax::{BinaryOp, LogicalOp};
 use crate::{Constant, DType, Kind, ScalarType};
@@ -27,6 +27,10 @@ impl Typer<'_> {
         let known = match module {
             "builtins" => self.python_builtin(name, args.clone())?,
             "kernel_api" => self.call_api(name, args.clone())?,
+            "numpy" if name == "dtype" => {
+                let [dtype] = self.take(name, args.clone(), ["dtype"], 1)?;
+                Some(Val::of(Constant::DType(self.dtype(&dtype)?)))
+            }
             _ if args.keywords.is_empty() => self.numeric_builtin(module, name, &args.positional)?,
             _ => None,
         };
@@ -34,17 +38,16 @@ impl Typer<'_> {
     }
 
     /// Calls the first of these library routines that exists. As with `math`'s functions, its
-    /// result is weak unless an argument is a typed float.
+    /// result is weak if its arguments are all weak numbers or integers.
     pub(super) fn call_named_routine(&mut self, names: &[&str], args: Arguments) -> Result<Val> {
         let Some(routine) = names.iter().find_map(|name| self.context.library.routine(name)) else {
             let name = names[names.len() - 1].trim_start_matches("builtins.");
             return Err(self.unsupported(&format!("`{name}`")));
         };
         let operands = args.positional.iter().chain(args.keywords.iter().map(|(_, value)| value));
-        let weak = operands
-            .flat_map(Val::spread)
-            .filter_map(|value| value.ty.scalar())
-            .all(|ty| ty.is_weak() || ty.is_integer());
+        let weak = operands.flat_map(Val::spread).all(|value| {
+            value.is_none() || value.ty.scalar().is_some_and(|ty| ty.is_weak() || ty.is_integer())
+        });
         let mut result = self.call_function(&routine, args)?;
         let rules = self.rules();
         let weaken = |ty: &Ty| {
@@ -70,7 +73,7 @@ impl Typer<'_> {
         self.call_function(&routine, Arguments { positional, keywords: Vec::new() })
     }
 
-    fn python_builtin(&mut self, name: &str, args: Arguments) -> Result<Option<Val>> {
+    fn python_builtin(&mut self, name: &str, mut args: Arguments) -> Result<Option<Val>> {
         match name {
             "print" => return self.print(args).map(Some),
             "enumerate" => {
@@ -83,6 +86,14 @@ impl Typer<'_> {
                 };
                 return Ok(Some(Val::compound(Shape::Enumerate, [sequence, Val::int64(start)])));
             }
+            "zip" => {
+                let sequences = std::mem::take(&mut args.positional);
+                let [strict] = self.take(name, args, ["strict"], 0)?;
+                return self.zip(sequences, &strict).map(Some);
+            }
+            // The library has the loops over sequences whose length is not known.
+            "sum" => return Ok(None),
+            "min" | "max" | "any" | "all" if self.is_one_dynamic_sequence(&args)? => return Ok(None),
             "round" | "pow" if !args.keywords.is_empty() => return Ok(None),
             _ => {}
         }
@@ -93,10 +104,9 @@ impl Typer<'_> {
                 Length::Fixed(count) => Val::int(count),
                 Length::Dynamic(count) => Val::int64(count),
             },
-            ("zip", _) | ("reversed", [_]) => {
-                let sequence =
-                    Val::compound(if name == "zip" { Shape::Zip } else { Shape::Reversed }, operands);
-                self.length(&sequence).map(|_| sequence)?
+            ("reversed", [sequence]) => {
+                self.length(sequence)?;
+                Val::compound(Shape::Reversed, operands)
             }
             ("tuple", [sequence]) => Val::tuple(self.items(sequence, None)?),
             ("slice", [stop]) => Val::compound(Shape::Slice, [Val::NONE, stop.clone(), Val::NONE]),
@@ -107,10 +117,6 @@ impl Typer<'_> {
                 let operands =
                     if let [sequence] = operands { self.items(sequence, None)? } else { operands.into() };
                 self.extreme(if name == "min" { Extreme::Min } else { Extreme::Max }, &operands)?
-            }
-            ("sum", [sequence]) => {
-                let items = self.items(sequence, None)?;
-                items.iter().try_fold(Val::int(0), |total, item| self.binary(BinaryOp::Add, &total, item))?
             }
             ("any" | "all", [sequence]) => {
                 let items = self.items(sequence, None)?;
@@ -144,12 +150,18 @@ impl Typer<'_> {
                 | "isinstance",
                 _,
             ) => {
-                return Err(
-                    self.error(format!("`{name}` cannot take {} argument(s) in a kernel", operands.len()))
-                );
+                return Err(self.error(format!(
+                    "`{name}` cannot take {} in a kernel",
+                    counted(operands.len(), "argument")
+                )));
             }
             _ => return Ok(None),
         }))
+    }
+
+    fn is_one_dynamic_sequence(&mut self, args: &Arguments) -> Result<bool> {
+        let ([sequence], []) = (&args.positional[..], &args.keywords[..]) else { return Ok(false) };
+        Ok(matches!(self.length(sequence)?, Length::Dynamic(_)))
     }
 
     /// Whether all or any of the values are true. Each is evaluated.

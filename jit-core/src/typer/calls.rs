@@ -1,7 +1,7 @@
 //! Calls: matching arguments to parameters, and finding what is called.
 
 use super::value::{Shape, Ty, Val};
-use super::{Result, Typer};
+use super::{Result, Typer, counted};
 use crate::syntax::{BinaryOp, Expr, Name, UnaryOp};
 use crate::{Constant, DType, ScalarType};
 
@@ -52,8 +52,8 @@ impl Typer<'_> {
         if given > names.len() {
             let at_most = if required < names.len() { "at most " } else { "" };
             return Err(self.error(format!(
-                "`{callee}` takes {at_most}{} argument(s), but is given {given}",
-                names.len()
+                "`{callee}` takes {at_most}{}, but is given {given}",
+                counted(names.len(), "argument")
             )));
         }
         let mut values: Vec<_> = args.positional.into_iter().map(Some).collect();
@@ -176,6 +176,17 @@ impl Typer<'_> {
                 let parts = self.storable(&value, array.ty.dtype)?;
                 self.fill_array(&array, &parts);
                 Ok(Val::NONE)
+            }
+            ("_replace", _) if let Some(Shape::Tuple(Some(record))) = object.shape() => {
+                if !args.positional.is_empty() {
+                    return Err(self.error("`_replace` takes its fields by name"));
+                }
+                let names: Vec<&str> = record.fields.iter().map(|field| &**field).collect();
+                let fields = self.match_arguments(name, args, &names, 0)?.into_iter().zip(object.members());
+                Ok(Val::compound(
+                    Shape::Tuple(Some(record.clone())),
+                    fields.map(|(new, old)| new.unwrap_or(old)),
+                ))
             }
             ("conjugate", _) => self.take(name, args, [], 0).and_then(|[]| self.conjugate(object)),
             _ => self.call_api_method(object, name, args),

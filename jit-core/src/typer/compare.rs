@@ -203,7 +203,16 @@ impl Typer<'_> {
         {
             return Ok(Some(self.b.bool(text.contains(&**part))));
         }
-        let Some(members) = container.as_tuple() else { return Ok(None) };
+        let Some(members) = container.as_tuple() else {
+            let (routine, mut operands) = match &container.ty {
+                Ty::Compound(Shape::Range, _) => ("range_contains", container.members()),
+                Ty::Array(..) => ("array_contains", vec![container.clone()]),
+                _ => return Ok(None),
+            };
+            operands.push(value.clone());
+            let found = self.call_routine(routine, operands)?;
+            return self.truth(&found).map(Some);
+        };
         let mut any = self.b.bool(false);
         for member in members {
             let Some(equal) = self.relate(Relation::Equal, value, &member)? else { return Ok(None) };

@@ -10,7 +10,7 @@ use super::calls::Arguments;
 use super::merge::MergeKind;
 use super::promotion::Rules;
 use super::value::{Shape, Ty, Val};
-use super::{Body, Context, Result, Typer};
+use super::{Body, Context, Result, Typer, counted};
 use crate::ir::{
     Builder, Copier, Effect, Inst, Mem, Memory, Mode, Op, Origin, Rewrite, SiteId, copier_field,
 };
@@ -67,7 +67,8 @@ pub fn declare(function: &Function, library: &dyn Library) -> Result<()> {
         if declaration.parameters.len() != template.definition.parameters.len() {
             let count = template.definition.parameters.len();
             return Err(typer.error(format!(
-                "the signature {declaration} does not have the function's {count} parameter(s)"
+                "the signature {declaration} does not have the function's {}",
+                counted(count, "parameter")
             )));
         }
         let types: Vec<_> = declaration.parameters.iter().map(declared_type).collect();
@@ -180,7 +181,7 @@ impl Typer<'_> {
         }
         self.merge_types.calls.insert(self.place(), body.merge_types.clone());
         self.unchecked |= body.unchecked;
-        Ok(self.inline(&body, &arguments, mems))
+        self.inline(&body, &arguments, mems).ok_or_else(|| self.abandon())
     }
 
     /// A value for each of the function's parameters.
@@ -195,7 +196,9 @@ impl Typer<'_> {
         if let Some(rest) = parameters.iter().find(|parameter| parameter.kind == ParameterKind::Rest) {
             args.keywords.push((rest.name.clone(), Val::tuple(args.positional.drain(room.min(given)..))));
         } else if given > room {
-            return Err(self.error(format!("`{name}` takes {room} argument(s), but is given {given}")));
+            return Err(
+                self.error(format!("`{name}` takes {}, but is given {given}", counted(room, "argument")))
+            );
         }
         let names: Vec<&str> = parameters.iter().map(|parameter| &*parameter.name).collect();
         let values = self.match_arguments(name, args, &names, 0)?;
@@ -285,7 +288,8 @@ impl Typer<'_> {
         }
     }
 
-    fn inline(&mut self, body: &Body, arguments: &[Val], mut mems: Vec<Mem>) -> Val {
+    /// Gives the result, unless the body never returns.
+    fn inline(&mut self, body: &Body, arguments: &[Val], mut mems: Vec<Mem>) -> Option<Val> {
         for (nth, memory) in body.program.memories.iter().enumerate().skip(mems.len()) {
             mems.push(self.allocate(nth, *memory));
         }
@@ -302,7 +306,7 @@ impl Typer<'_> {
         }
         let parts = inliner.block(&body.program.body);
         self.b = inliner.into_builder();
-        Val::new(body.result.moved(|mem| mems[mem.index()]), &parts)
+        Some(Val::new(body.result.as_ref()?.moved(|mem| mems[mem.index()]), &parts))
     }
 }
 

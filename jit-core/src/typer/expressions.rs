@@ -95,9 +95,9 @@ impl Typer<'_> {
                 self.subscript(&value, index)
             }
             ExprKind::Slice { start, stop, step } => {
-                let bounds = [start, stop, step]
-                    .map(|bound| bound.as_ref().map_or(Ok(Val::NONE), |e| self.expression(e)));
-                Ok(Val::compound(Shape::Slice, bounds.into_iter().collect::<Result<Vec<_>>>()?))
+                let bounds = [start, stop, step].into_iter();
+                let bounds = bounds.map(|bound| bound.as_ref().map_or(Ok(Val::NONE), |e| self.expression(e)));
+                Ok(Val::compound(Shape::Slice, bounds.collect::<Result<Vec<_>>>()?))
             }
             ExprKind::Tuple(members) => self.expressions(members).map(Val::tuple),
             ExprKind::Starred(_) => Err(self.unsupported("`*` in this place")),
@@ -134,7 +134,7 @@ impl Typer<'_> {
     fn either(&mut self, cond: Value, mut side: impl FnMut(&mut Self, bool) -> Result<Val>) -> Result<Val> {
         let value =
             self.branch(cond, MergeKind::Value, |typer, truth| deeper(|| side(typer, truth)).map(Some))?;
-        Ok(value.unwrap_or(Val::NONE))
+        value.ok_or_else(|| self.abandon())
     }
 
     fn logical(&mut self, op: LogicalOp, operands: &[Expr], want: Want) -> Result<Val> {

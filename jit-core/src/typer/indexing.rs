@@ -4,7 +4,7 @@ use super::arrays::Array;
 use super::merge::MergeKind;
 use super::promotion::run_time;
 use super::value::{Shape, Ty, Val};
-use super::{Result, Typer};
+use super::{Result, Typer, counted};
 use crate::ir::{Op, Value};
 use crate::syntax::{Expr, ExprKind, Span};
 use crate::{Constant, Layout, ScalarType};
@@ -58,9 +58,11 @@ impl Typer<'_> {
             items.iter().filter(|item| !item.value.is_none() && !is_ellipsis(item)).count(),
         );
         if used > rank {
-            return Err(
-                self.error(format!("this array has {rank} dimension(s), but is given {used} indices"))
-            );
+            return Err(self.error(format!(
+                "this array has {}, so it cannot take {}",
+                counted(rank, "dimension"),
+                if used == 1 { "an index".into() } else { format!("{used} indices") }
+            )));
         }
         if items.iter().filter(|item| is_ellipsis(item)).count() > 1 || rank + items.len() - used > MAX_RANK {
             return Err(
@@ -105,7 +107,7 @@ impl Typer<'_> {
         if let Some(position) = self.b.int(position) {
             let found = usize::try_from(position).ok().and_then(|position| members.get(position));
             return found.cloned().ok_or_else(|| {
-                self.error(format!("this index is out of range for {} items", members.len()))
+                self.error(format!("this index is out of range for a tuple of length {}", members.len()))
             });
         }
         let mut ty = run_time(&first.ty);
@@ -118,7 +120,7 @@ impl Typer<'_> {
                 self.error(message).help("loop over the tuple itself, or index it with a constant")
             })?;
         }
-        self.check_index(position, index, count, "index {} is out of range for {} items");
+        self.check_index(position, index, count, "index {} is out of range for a tuple of length {}");
         self.record_result(MergeKind::Value, &ty);
         let mut chosen = self.widen(first, &ty)?;
         for (number, member) in (1..).zip(rest) {

@@ -4,7 +4,7 @@ use super::arrays::Array;
 use super::calls::Arguments;
 use super::promotion::Rules;
 use super::value::{Shape, Ty, Val};
-use super::{Body, Context, Result, Typer};
+use super::{Body, Context, Result, Typer, counted};
 use crate::ir::{Memory, Op, Origin, Scalar};
 use crate::signature::HEADER_WORDS;
 use crate::syntax::ParameterKind;
@@ -58,7 +58,8 @@ impl Typer<'_> {
                     if used_as_item { (named.len() - 1, " after its item") } else { (named.len(), "") };
                 let name = &definition.source.name;
                 Err(self.error(format!(
-                    "`{name}` takes {count} argument(s){after}, but the launch passes {given}"
+                    "`{name}` takes {}{after}, but the launch passes {given}",
+                    counted(count, "argument")
                 )))
             }
         }

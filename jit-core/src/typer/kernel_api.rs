@@ -4,7 +4,7 @@ use super::arrays::Array;
 use super::calls::Arguments;
 use super::indexing::Item;
 use super::value::{Shape, Ty, Val};
-use super::{Result, Typer};
+use super::{Result, Typer, counted};
 use crate::ir::{
     AtomicOp, Builder, Coordinate, Effect, Memory, Op, Order, Origin, Scalar, Scope, Sync, Value,
 };
@@ -60,7 +60,10 @@ pub fn methods(ty: &Ty) -> &'static [&'static str] {
 pub fn other_range_hint(ty: &Ty, name: &str) -> Option<String> {
     match ty {
         Ty::Item(ItemType { grouped: false, .. }) if ND_ITEM.contains(&name) => {
-            Some(format!("`{name}` needs a launch with an `NdRange`; with a `Range`, use `get_id`"))
+            let plain = name.replace("get_global_", "get_");
+            let instead =
+                if plain == name { String::new() } else { format!("; with a `Range`, use `{plain}`") };
+            Some(format!("`{name}` needs a launch with an `NdRange`{instead}"))
         }
         Ty::Item(ItemType { grouped: true, .. }) if ITEM.contains(&name) => {
             Some(format!("with an `NdRange`, use `{}`", name.replace("get_", "get_global_")))
@@ -136,8 +139,8 @@ impl Typer<'_> {
             self.b.int(position).filter(|position| !(0..item.rank.into()).contains(position))
         {
             return Err(self.error(format!(
-                "dimension {position} is out of range for a launch in {} dimension(s)",
-                item.rank
+                "dimension {position} is out of range for a launch in {}",
+                counted(item.rank, "dimension")
             )));
         }
         let along = |axis| {
@@ -217,8 +220,8 @@ impl Typer<'_> {
         let element = self.view(array, &items)?;
         if !element.shape.is_empty() {
             let message = format!(
-                "an AtomicRef refers to one element, but its index leaves {} dimension(s)",
-                element.shape.len()
+                "an AtomicRef refers to one element, but its index leaves {}",
+                counted(element.shape.len(), "dimension")
             );
             return Err(self.error(message));
         }

@@ -74,6 +74,10 @@ impl<'a> Typer<'a> {
             let mut item = Val::int64(current.get());
             if sequence.shape() != Some(&Shape::Range) {
                 item = typer.at(iter.span, |typer| typer.item(&sequence, &item))?;
+                // A tuple that is zipped with an array has its members merged.
+                let outer = std::mem::replace(&mut typer.span, target.span);
+                typer.record_result(MergeKind::Value, &item.ty);
+                typer.span = outer;
             }
             typer.assign(target, item)
         };
@@ -106,7 +110,7 @@ impl<'a> Typer<'a> {
             if self.reachable {
                 self.path.push(index as u32);
                 let item = self.item(sequence, &Val::int(index))?;
-                self.assign(target, item)?;
+                self.surviving(|typer| typer.assign(target, item))?;
                 self.loop_body(body)?;
                 self.path.pop();
             }
@@ -177,12 +181,12 @@ impl<'a> Typer<'a> {
         self.b.open_loop(&[]);
         self.receive(&carriers);
         let top = self.env.clone();
-        let cond = (driver.test)(self)?;
+        let cond = self.surviving(&mut driver.test)?.unwrap_or_else(|| self.b.bool(false));
         let exit = self.edge(None).filter(|_| self.b.truth(cond) != Some(true));
         self.b.open_body(cond);
         self.reachable &= self.b.truth(cond) != Some(false);
         if self.reachable {
-            (driver.advance)(self)?;
+            self.surviving(&mut driver.advance)?;
             self.loop_body(body)?;
         }
         let back = self.edge(None);

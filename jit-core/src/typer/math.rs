@@ -5,7 +5,7 @@ use super::calls::Arguments;
 use super::compare::Extreme;
 use super::promotion::promote;
 use super::value::Val;
-use super::{Result, Typer, folding};
+use super::{Result, Typer, counted, folding};
 use crate::ir::{MathFn, Op, Scalar};
 use crate::syntax::{BinaryOp, CompareOp, LogicalOp, UnaryOp};
 use crate::{Constant, ScalarType};
@@ -66,9 +66,10 @@ impl Typer<'_> {
             (_, Some(function), _) if operands.len() == function.arity() => self.math(function, operands)?,
             (_, Some(function), _) => {
                 let (wanted, given) = (function.arity(), operands.len());
-                return Err(
-                    self.error(format!("`{module}.{name}` takes {wanted} argument(s), but is given {given}"))
-                );
+                return Err(self.error(format!(
+                    "`{module}.{name}` takes {}, but is given {given}",
+                    counted(wanted, "argument")
+                )));
             }
             ("isnan" | "isinf" | "isfinite" | "signbit", _, [x]) => {
                 self.classify(name, x, types[0].floating())?

@@ -109,15 +109,11 @@ impl Typer<'_> {
 
     pub(super) fn read_local(&mut self, number: usize) -> Result<Val> {
         let name = self.locals.name(number).clone();
+        let message = || format!("`{name}` is read before it is assigned");
         match self.env[number].clone().as_deref() {
             Some(Binding::Value { value, assigned }) => {
                 if let Some(assigned) = *assigned {
-                    self.check(
-                        assigned,
-                        "UnboundLocalError",
-                        &format!("`{name}` is read before it is assigned"),
-                        &[],
-                    );
+                    self.check(assigned, "UnboundLocalError", &message(), &[]);
                 }
                 Ok(value.clone())
             }
@@ -125,7 +121,12 @@ impl Typer<'_> {
             Some(Binding::Conflict(Conflict::Stale)) => Err(self
                 .error(format!("`{name}` is a PrivateArray from an earlier iteration of its loop"))
                 .help("make the array before the loop")),
-            None => Err(self.unassigned(&name)),
+            // Not a typing error: in a loop, a later pass may find it assigned.
+            None => {
+                let never = self.b.bool(false);
+                self.check(never, "UnboundLocalError", &message(), &[]);
+                Err(self.abandon())
+            }
         }
     }
 
@@ -179,7 +180,7 @@ impl Typer<'_> {
         for (truth, block) in [true, false].into_iter().zip(&mut blocks) {
             (self.env, self.reachable) = (entry.clone(), true);
             self.b.open_if(cond, truth);
-            let value = side(self, truth)?;
+            let value = self.surviving(|typer| side(typer, truth))?.flatten();
             edges.extend(self.edge(value));
             *block = self.b.close(Vec::new());
         }
@@ -310,11 +311,6 @@ impl Typer<'_> {
         } else {
             error
         }
-    }
-
-    fn unassigned(&self, name: &str) -> Diagnostic {
-        let error = self.error(format!("`{name}` is read before it is assigned"));
-        error.help("a name that a function assigns anywhere is local everywhere in it")
     }
 
     fn result_type(&mut self, edges: &[Edge], kind: MergeKind) -> Result<Option<Ty>> {

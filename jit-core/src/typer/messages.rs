@@ -8,6 +8,9 @@ use crate::status::{FAULT_VALUES, Segment, Shown, Site};
 use crate::syntax::{Expr, FormatPart};
 use crate::{Constant, DType, ExceptionClass, Kind, ScalarType};
 
+/// The conversion for a value outside an f-string. `format` would show a float32 with float64's digits.
+const AS_STR: Option<char> = Some('s');
+
 /// A message, and the numbers that fill it in.
 #[derive(Default)]
 struct Message {
@@ -21,7 +24,7 @@ impl Typer<'_> {
         let (mut text, mut pieces) = (Message::default(), message.splitn(numbers.len() + 1, "{}"));
         text.text(pieces.next().unwrap_or_default());
         for (number, piece) in numbers.iter().zip(pieces) {
-            text.show(number, None, "");
+            text.show(number, AS_STR, "");
             text.text(piece);
         }
         self.fault_unless(ok, builtin(class), text);
@@ -71,8 +74,8 @@ impl Typer<'_> {
         let mut message = Message::default();
         match &exception.members()[..] {
             [] => {}
-            [argument] => self.show(&mut message, argument, None, "")?,
-            several => self.show(&mut message, &Val::tuple(several.to_vec()), None, "")?,
+            [argument] => self.show(&mut message, argument, AS_STR, "")?,
+            several => self.show(&mut message, &Val::tuple(several.to_vec()), AS_STR, "")?,
         }
         if message.numbers.iter().map(|number| number.parts.len()).sum::<usize>() > FAULT_VALUES {
             return Err(
@@ -95,11 +98,11 @@ impl Typer<'_> {
         let mut message = Message::default();
         for (position, value) in values.iter().enumerate() {
             if position > 0 {
-                self.show(&mut message, &separator, None, "")?;
+                self.show(&mut message, &separator, AS_STR, "")?;
             }
-            self.show(&mut message, value, None, "")?;
+            self.show(&mut message, value, AS_STR, "")?;
         }
-        self.show(&mut message, &end, None, "")?;
+        self.show(&mut message, &end, AS_STR, "")?;
         let (values, site) = (self.words(&message.numbers), self.site(None, message.segments));
         self.b.run(Effect::Print { site, values });
         Ok(Val::NONE)
@@ -120,8 +123,8 @@ impl Typer<'_> {
     }
 
     fn show(&self, message: &mut Message, value: &Val, conversion: Option<char>, spec: &str) -> Result<()> {
-        if let Some(Shape::Text(segments)) = value.shape().filter(|_| conversion.is_none() && spec.is_empty())
-        {
+        let plain = matches!(conversion, None | Some('s')) && spec.is_empty();
+        if let Some(Shape::Text(segments)) = value.shape().filter(|_| plain) {
             message.segments.extend_from_slice(segments);
             message.numbers.extend(value.members());
         } else if !message.show(value, conversion, spec) {

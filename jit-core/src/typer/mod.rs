@@ -64,7 +64,8 @@ pub(crate) struct Body {
     pub merge_types: Arc<MergeTypes>,
     /// Whether some index is not checked.
     pub unchecked: bool,
-    result: Ty,
+    /// `None` if every path faults.
+    result: Option<Ty>,
 }
 
 /// What a callee inherits from its caller.
@@ -94,6 +95,8 @@ struct Typer<'a> {
     env: Env,
     /// Whether anything reaches the present point.
     reachable: bool,
+    /// Set while the error from [`Self::abandon`] is on its way to [`Self::surviving`].
+    abandoned: bool,
     /// What errors and faults point at.
     span: Span,
     path: Vec<u32>,
@@ -124,6 +127,7 @@ impl<'a> Typer<'a> {
             env: Rc::new(vec![None; locals.len()]),
             locals,
             reachable: true,
+            abandoned: false,
             span: definition.span,
             path: Vec::new(),
             captured: Vec::new(),
@@ -171,7 +175,7 @@ impl<'a> Typer<'a> {
             calls: self.calls,
             merge_types,
             unchecked: self.unchecked,
-            result: result.ty,
+            result: self.reachable.then_some(result.ty),
         })
     }
 
@@ -198,6 +202,24 @@ impl<'a> Typer<'a> {
         Ok(done)
     }
 
+    /// Leaves an expression that has no value, because it is sure to have faulted.
+    fn abandon(&mut self) -> Diagnostic {
+        (self.reachable, self.abandoned) = (false, true);
+        self.error("this always faults")
+    }
+
+    /// Does `work`, and gives `None` if it is abandoned. Whatever opens a block must do its work this way.
+    fn surviving<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        let span = self.span;
+        match work(self) {
+            Err(_) if std::mem::take(&mut self.abandoned) => {
+                self.span = span;
+                Ok(None)
+            }
+            done => done.map(Some),
+        }
+    }
+
     fn trace(&self) -> Trace {
         Trace::new(&self.function.template, self.span)
     }
@@ -212,6 +234,12 @@ impl<'a> Typer<'a> {
         self.b.replace_memory(mem, memory);
         mem
     }
+}
+
+/// "1 argument", or "2 arguments".
+fn counted(count: impl std::fmt::Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 /// Replaces each [`Effect::Edge`] with the instructions that were made for it.

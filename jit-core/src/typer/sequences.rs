@@ -1,7 +1,8 @@
 //! What can be iterated: ranges, tuples, arrays, and `enumerate`, `zip` and `reversed` of those.
 
 use super::value::{Shape, Ty, Val};
-use super::{Result, Typer};
+use super::{Result, Typer, counted};
+use crate::ScalarType;
 use crate::ir::{Op, Value};
 use crate::syntax::BinaryOp;
 
@@ -85,8 +86,25 @@ impl Typer<'_> {
                 };
                 lengths.into_iter().reduce(shorter).unwrap_or(Length::Fixed(0))
             }
-            other => return Err(self.error(format!("{other} is not a sequence"))),
+            other => {
+                let error = self.error(format!("{other} is not a sequence"));
+                let counts = other.scalar().is_some_and(ScalarType::is_integer);
+                return Err(if counts { error.help("to count up to it, write `range(...)`") } else { error });
+            }
         })
+    }
+
+    /// `zip`, which faults if it is `strict` and the lengths differ.
+    pub(super) fn zip(&mut self, sequences: Vec<Val>, strict: &Val) -> Result<Val> {
+        let strict = self.truth(strict)?;
+        let lengths = sequences.iter().map(|sequence| self.length(sequence).map(|length| self.count(length)));
+        for pair in lengths.collect::<Result<Vec<_>>>()?.windows(2) {
+            let (equal, lenient) = (self.b.binary(Op::Eq, pair[0], pair[1]), self.b.not(strict));
+            let ok = self.b.or(equal, lenient);
+            let lengths = [Val::int64(pair[0]), Val::int64(pair[1])];
+            self.check(ok, "ValueError", "the arguments of `zip` have lengths {} and {}", &lengths);
+        }
+        Ok(Val::compound(Shape::Zip, sequences))
     }
 
     /// The item at a position that is known to be within the sequence.
@@ -131,7 +149,7 @@ impl Typer<'_> {
                 self.check(
                     right,
                     "ValueError",
-                    &format!("cannot unpack {{}} values into {count} targets"),
+                    &format!("cannot unpack a sequence of length {{}} into {}", counted(count, "target")),
                     &[Val::int64(length)],
                 );
                 count

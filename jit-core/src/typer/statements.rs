@@ -2,7 +2,7 @@
 
 use super::merge::MergeKind;
 use super::value::Val;
-use super::{Result, Typer};
+use super::{Result, Typer, counted};
 use crate::syntax::{BinaryOp, Expr, ExprKind, Stmt, StmtKind};
 use crate::{Diagnostic, Role};
 
@@ -11,7 +11,7 @@ impl Typer<'_> {
     pub(super) fn statements(&mut self, statements: &[Stmt]) -> Result<()> {
         for statement in statements {
             if self.reachable {
-                self.at(statement.span, |typer| typer.statement(&statement.kind))?;
+                self.surviving(|typer| typer.at(statement.span, |typer| typer.statement(&statement.kind)))?;
             }
         }
         Ok(())
@@ -37,7 +37,18 @@ impl Typer<'_> {
     }
 
     pub(super) fn unsupported(&self, what: &str) -> Diagnostic {
-        self.error(format!("{what} cannot be used in a kernel"))
+        let error = self.error(format!("{what} cannot be used in a kernel"));
+        let help = match what {
+            "a list" => "use a tuple, or a PrivateArray",
+            "a list comprehension" | "a generator expression" => "write a `for` loop",
+            "`numpy.zeros`" | "`numpy.ones`" | "`numpy.empty`" | "`numpy.full`" | "`numpy.array`" => {
+                "use `kernel_api.PrivateArray`, or pass an array as an argument"
+            }
+            "an `import` statement" => "move it out of the function",
+            "a nested function" | "a `lambda`" => "define it outside, as a `@device_func`",
+            _ => return error,
+        };
+        error.help(help)
     }
 
     fn statement(&mut self, statement: &StmtKind) -> Result<()> {
@@ -115,9 +126,9 @@ impl Typer<'_> {
         }
         if items.len() != targets.len() {
             return Err(self.error(format!(
-                "cannot unpack {} values into {} targets",
-                items.len(),
-                targets.len()
+                "cannot unpack {} into {}",
+                counted(items.len(), "value"),
+                counted(targets.len(), "target")
             )));
         }
         targets.iter().zip(items).try_for_each(|(target, item)| match &target.kind {

@@ -13,7 +13,47 @@ from syclone._library._numbers import (
     real,
 )
 
-__all__ = ["pow_", "round_"]
+__all__ = ["all_", "any_", "max_", "min_", "pow_", "round_", "sum_"]
+
+
+def sum_(iterable: Number, start: Number = 0) -> Number:
+    for x in iterable:
+        start += x
+    return start
+
+
+def min_(iterable: Number) -> Number:
+    if len(iterable) == 0:
+        raise ValueError("min() of an empty sequence")
+    for position, x in enumerate(iterable):
+        if position == 0:
+            best = x
+        best = min(best, x)
+    return best
+
+
+def max_(iterable: Number) -> Number:
+    if len(iterable) == 0:
+        raise ValueError("max() of an empty sequence")
+    for position, x in enumerate(iterable):
+        if position == 0:
+            best = x
+        best = max(best, x)
+    return best
+
+
+def any_(iterable: Number) -> Number:
+    for x in iterable:
+        if x:
+            return True
+    return False
+
+
+def all_(iterable: Number) -> Number:
+    for x in iterable:
+        if not x:
+            return False
+    return True
 
 
 def pow_(base: Number, exp: Number, mod: Number) -> Number:

@@ -30,6 +30,7 @@ __all__ = [
     "ldexp",
     "modf",
     "perm",
+    "prod",
     "radians",
     "ulp",
 ]
@@ -54,11 +55,15 @@ def hypot(*coordinates: Number) -> Number:
     return result
 
 
+def prod(iterable: Number, *, start: Number = 1) -> Number:
+    for x in iterable:
+        start *= x
+    return start
+
+
 def dist(p: Number, q: Number) -> Number:
-    if len(p) != len(q):
-        raise ValueError("both points must have the same number of dimensions")
     result = type(real(p[0] * 1.0 - q[0] * 1.0))(0)
-    for a, b in zip(p, q):
+    for a, b in zip(p, q, strict=True):
         result = math.hypot(result, real(a * 1.0 - b * 1.0))
     return result
 

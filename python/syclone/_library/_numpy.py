@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from syclone._library import _builtins, _cmath, _math, _numbers
+from syclone._library import _builtins, _cmath, _limits, _math, _numbers
 from syclone._library._numbers import COMPLEX, INEXACT, LN2, Number, magnitude, parts, reals
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "divmod_",
     "exp2",
     "expm1",
+    "finfo",
     "fix",
     "float_power",
     "fmax",
@@ -24,6 +25,7 @@ __all__ = [
     "frexp",
     "gcd",
     "heaviside",
+    "iinfo",
     "imag",
     "isclose",
     "iscomplex",
@@ -52,6 +54,7 @@ __all__ = [
     "where",
 ]
 
+finfo, iinfo = _limits.finfo, _limits.iinfo
 deg2rad = radians = _math.radians
 rad2deg = degrees = _math.degrees
 frexp, gcd, lcm, ldexp, modf = _math.frexp, _math.gcd, _math.lcm, _math.ldexp, _math.modf
@@ -269,10 +272,7 @@ def _round(x: Number, decimals: Number) -> Number:
 
 def _finite(x: Number, nan: Number, posinf: Number, neginf: Number) -> Number:
     kind = type(x)
-    if isinstance(x, np.float16):
-        largest = 65504.0
-    else:
-        largest = _numbers.by_precision(_numbers.real(x), 3.4028234663852886e38, 1.7976931348623157e308)
+    largest = finfo(x.dtype).max
     if x == math.inf:
         return kind(largest) if posinf is None else kind(posinf)
     if x == -math.inf:

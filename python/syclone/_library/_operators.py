@@ -1,4 +1,4 @@
-"""The operators that are too long for one instruction. Both operands have one type."""
+"""The operators that are too long for one instruction. Both operands of an arithmetic one have one type."""
 
 import math
 
@@ -7,7 +7,28 @@ import numpy as np
 from syclone._library import _cmath
 from syclone._library._numbers import Number, by_precision, magnitude, parts
 
-__all__ = ["complex_div", "complex_pow", "complex_powi", "float_floordiv", "float_mod", "int_pow"]
+__all__ = [
+    "array_contains",
+    "complex_div",
+    "complex_pow",
+    "complex_powi",
+    "float_floordiv",
+    "float_mod",
+    "int_pow",
+    "range_contains",
+]
+
+
+def range_contains(start: Number, stop: Number, step: Number, x: Number) -> Number:
+    within = start <= x < stop if step > 0 else stop < x <= start
+    return within and np.int64(x) == x and np.int64(x) % step == start % step
+
+
+def array_contains(array: Number, x: Number) -> Number:
+    for element in array:
+        if element == x:
+            return True
+    return False
 
 
 def int_pow(a: Number, b: Number) -> Number:

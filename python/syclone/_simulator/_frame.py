@@ -20,7 +20,7 @@ from syclone._simulator._loops import Unrolled, items_of
 from syclone._simulator._operators import Routine
 from syclone._simulator._races import Site
 from syclone._simulator._rewrite import WHOLE_FUNCTION, Span, rewrite
-from syclone._simulator._scalars import NUMBERS, Fault, convert, named, parts
+from syclone._simulator._scalars import INTEGERS, NUMBERS, Fault, convert, named, parts
 from syclone._simulator._values import Values, leaves
 from syclone._source import Source, source_of
 from syclone._types import dtype_name
@@ -35,7 +35,7 @@ Types = Mapping[str, Mapping[Any, Any]]
 _NO_TYPES: Types = {"merges": {}, "calls": {}}
 # Any of these many atomic operations may have been a turn of a spin loop.
 _ATOMICS_PER_TURN = 64
-_TYPED = frozenset({np.float16, np.float32, np.float64, np.complex64, np.complex128})
+_UNTYPED = INTEGERS | {float, complex, type(None)}
 _WEAK = {np.float64: float, np.complex128: complex}
 
 
@@ -232,7 +232,7 @@ class Frame:
         if routine.result is not None:
             return convert(result, routine.result)
         given = leaves((*routine.args, *routine.keywords.values()))
-        return result if any(type(x) in _TYPED for x in given) else _weakened(result)
+        return _weakened(result) if all(type(x) in _UNTYPED for x in given) else result
 
     def _merge_type(self, kind: str, span: Span, steps: tuple[int, ...], name: str) -> Any:
         return self._types["merges"].get((kind, span, _path(steps)), {}).get(name)

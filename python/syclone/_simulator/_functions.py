@@ -13,13 +13,14 @@ import numpy as np
 
 from syclone import _library
 from syclone._simulator import _operators
-from syclone._simulator._arrays import Array
+from syclone._simulator._arrays import Array, element_type
 from syclone._simulator._loops import SEQUENCE_FUNCTIONS
 from syclone._simulator._operators import Routine, binary, unary
 from syclone._simulator._scalars import (
     COMPLEX_TYPES,
     COMPLEXES,
     INTEGERS,
+    Fault,
     RunTimeInt,
     convert,
     float_type,
@@ -44,7 +45,10 @@ def call(name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
 
 def extreme(name: str, operands: Iterable[Any]) -> Any:
     """One of `EXTREMES`. Among integers, the winner keeps its own type."""
-    best, *rest = operands = tuple(operands)
+    operands = tuple(operands)
+    if not operands:
+        raise Fault(ValueError, f"{name.partition('.')[2]}() of an empty sequence")
+    best, *rest = operands
     kinds = {type(x) for x in operands}
     if not kinds <= INTEGERS:
         best, *rest = (convert(x, float_type(*kinds)) for x in operands)
@@ -191,10 +195,6 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     return binary("pow", base, exp) if mod is None else Routine("builtins.pow", (base, exp, mod))
 
 
-def _sum(items: Any) -> Any:
-    return functools.reduce(functools.partial(binary, "add"), items, 0)
-
-
 def _table() -> dict[str, Function]:
     table: dict[str, Function] = {
         **SEQUENCE_FUNCTIONS,
@@ -210,7 +210,6 @@ def _table() -> dict[str, Function]:
         "builtins.pow": _pow,
         "builtins.print": _print,
         "builtins.round": _round,
-        "builtins.sum": _sum,
         "builtins.type": lambda x: int if type(x) is RunTimeInt else type(x),
         "math.fma": _fma,
         "math.hypot": _hypot,
@@ -218,6 +217,7 @@ def _table() -> dict[str, Function]:
         "math.nextafter": _nextafter,
         "numpy.absolute": _abs,
         "numpy.conjugate": conjugate,
+        "numpy.dtype": element_type,
         "numpy.fmod": _numpy_fmod,
         "numpy.hypot": _hypot,
         "numpy.log": _log,

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from syclone._native import Literal, LocalAccessor, WorkGroupMemory
+from syclone._native import Literal, LocalAccessor, Range, WorkGroupMemory
 from syclone._simulator._arrays import Array
 from syclone._simulator._races import Cursor, Shadow
 from syclone._simulator._scalars import NUMBERS, RunTimeInt, named
@@ -52,8 +52,6 @@ class Values:
         return self._lifted[id(value)][1]
 
     def _argument(self, value: Any) -> Any:
-        if isinstance(value, Literal):
-            return self.lift(value.value)
         if isinstance(value, int) and not isinstance(value, bool | enum.Enum):
             return RunTimeInt(value) if value < 2**63 else np.uint64(value)
         return self.lift(value)
@@ -64,8 +62,10 @@ class Values:
         return value
 
     def _convert(self, value: Any) -> Any:
-        if isinstance(value, enum.Enum):
+        if isinstance(value, enum.Enum | Literal):
             return self.lift(value.value)
+        if isinstance(value, Range):
+            return tuple(value)
         if isinstance(value, tuple):
             return _map(self.lift, value)
         if isinstance(value, np.bool_ | np.number):
