@@ -4,7 +4,7 @@ use crate::analysis::Variance;
 use crate::codegen::Error;
 use crate::facts::{Facts, Flag};
 use crate::interface::Interface;
-use crate::ir::{Effect, Mode, Program, simplify, verify};
+use crate::ir::{Effect, Mode, Program, verify};
 use crate::passes::{self, Aliasing, Copies, Reporting, Tiling};
 use crate::{ItemType, Specialisation, tiling};
 
@@ -52,7 +52,7 @@ impl Specialisation {
                 let program = passes::narrow(&program, &claims, &|value| {
                     tiling.lanes == 1 || variance.stride(value).is_some()
                 });
-                let (program, tiling) = self.for_cpu(optimise(program, aliasing), facts, tiling);
+                let (program, tiling) = self.for_cpu(optimise(program, aliasing), facts, aliasing, tiling);
                 (program, [0, 1, 2].map(|axis| tiling.extent(axis)))
             }
             Machine::Device { narrow_addresses } => {
@@ -69,12 +69,17 @@ impl Specialisation {
         Ok(Variant { program, interface, item: self.item, tile, fastmath: self.options.fastmath, exclusive })
     }
 
-    fn for_cpu(&self, mut program: Program, facts: &Facts, tiling: Tiling) -> (Program, Tiling) {
+    fn for_cpu(&self, mut program: Program, facts: &Facts, aliasing: Aliasing, tiling: Tiling) -> (Program, Tiling) {
+        program = passes::inline_elementary(&program);
+        if let Some(separated) = (tiling.lanes > 1).then(|| passes::separate_interior(&program, tiling.axis, aliasing)).flatten() {
+            program = separated;
+            passes::prune(&mut program);
+        }
         passes::mark_long_loops(&mut program, true);
         if program.body.any_effect(Effect::is_barrier) {
             program = passes::converge(&program, self.item, None);
         }
-        program = simplify(&program, Mode::Trusting);
+        program = passes::cheapen_checks(&program, (tiling.lanes > 1).then(|| Variance::new(&program, tiling.axis)));
         passes::prune(&mut program);
         let tiling = tiling::choose_rows(&program, self, facts, tiling);
         if self.prints {
@@ -90,6 +95,9 @@ impl Specialisation {
         program = passes::schedule(&program, &tiling, self.item, &copies);
         passes::prune(&mut program);
         program = passes::widen(&program, &tiling, self.item);
+        if self.item.grouped && !tiling.splits && tiling.lanes > 1 {
+            program = passes::local_to_registers(&program, tiling.lanes);
+        }
         program = passes::promote(&passes::poll_host(&program), Mode::Moving);
         passes::prune(&mut program);
         (passes::report_faults(&program, Reporting::Halt), tiling)

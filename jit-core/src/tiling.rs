@@ -2,7 +2,7 @@
 
 use crate::analysis::{Reduction, Variance};
 use crate::facts::{Facts, Flag};
-use crate::ir::{Block, Effect, Inst, Program, Scalar, Value, deeper};
+use crate::ir::{Block, Effect, Inst, MAX_INTERLEAVE, Program, Scalar, Value, deeper};
 use crate::passes::Tiling;
 use crate::pipeline::Cpu;
 use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD};
@@ -30,7 +30,7 @@ pub fn choose_lanes(program: &Program, kernel: &Specialisation, facts: &Facts, c
     }
     let copied = &kernel.reductions(facts, Flag::CheapCopy);
     let estimate = |axis, lanes: u64| {
-        Estimate { program, variance: Variance::new(program, axis), lanes: lanes as f64, copied }
+        Estimate { program, variance: Variance::hopeful(program, axis), lanes: lanes as f64, copied }
             .block(&program.body)
     };
     let candidates = (0..item.rank).rev().map(|axis| {
@@ -145,13 +145,11 @@ impl Estimate<'_> {
                 }
             }
             Inst::Do(_, effect) => {
-                let scattered = effect.access().is_some_and(|access| {
-                    // A private array's items lie side by side.
-                    let reach = if self.program.memory(access.mem).space == Space::Private { 0 } else { 1 };
-                    self.lanes > 1.0
-                        && self.variance.stride(access.index).is_none_or(|stride| stride.abs() > reach)
-                });
-                if scattered { GATHERED_LANE * self.lanes } else { 1.0 }
+                let Some(access) = effect.access().filter(|_| self.lanes > 1.0) else { return 1.0 };
+                // A private array's items lie side by side.
+                let reach = if self.program.memory(access.mem).space == Space::Private { 0 } else { MAX_INTERLEAVE };
+                let stride = self.variance.stride(access.index).filter(|stride| stride.abs() <= reach);
+                stride.map_or(GATHERED_LANE * self.lanes, |stride| (2 * stride.abs() - 1).max(1) as f64)
             }
             // One item takes one side, and a vector takes both.
             Inst::If(branch) => 1.0 + if self.varies(branch.cond) { inner } else { inner / 2.0 },

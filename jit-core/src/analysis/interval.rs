@@ -107,7 +107,7 @@ impl Interval {
             Op::ULt => decided(uah < ubl, ual >= ubh),
             Op::ULe => decided(uah <= ubl, ual > ubh),
             Op::SExt if from == Scalar::Bool => (-ah, -al),
-            Op::Trunc | Op::SExt => (al, ah),
+            Op::Trunc | Op::SExt | Op::Extend => (al, ah),
             Op::ZExt => (ual, uah),
             // Any value is a safe answer for whatever is left.
             _ => return Self::any(to),

@@ -5,7 +5,7 @@
 //! assumes that a check passed, so its claims also hold for an item that runs on after a fault.
 
 use super::Interval;
-use crate::ir::{Block, Expr, Inst, Loop, Op, Program, Scalar, Value, deeper};
+use crate::ir::{Block, Expr, Inst, Loop, Op, Program, ROOMY, Scalar, Value, deeper};
 
 /// Rounds in which a loop's parameter may grow before it is taken to be unbounded.
 const PATIENT_ROUNDS: usize = 3;
@@ -31,6 +31,8 @@ impl Claims {
     pub const FINITE: Self = Self(32);
     /// It shows that the loop runs at most [`Self::SHORT_TRIPS`] times.
     pub const SHORT: Self = Self(64);
+    /// It is within [`ROOMY`] of zero.
+    pub const ROOMY: Self = Self(128);
     pub const SHORT_TRIPS: u32 = 256;
 
     pub fn has(self, all: Self) -> bool {
@@ -40,7 +42,7 @@ impl Claims {
     /// The sizes that every value in `interval` fits.
     pub fn fitting(interval: Interval) -> Self {
         let signed = Self::FITS_I32.when(interval.within(i32::MIN.into(), i32::MAX.into()));
-        signed | Self::FITS_U32.when(interval.within(0, u32::MAX.into()))
+        signed | Self::FITS_U32.when(interval.within(0, u32::MAX.into())) | Self::ROOMY.when(interval.within(-ROOMY, ROOMY))
     }
 
     fn when(self, holds: bool) -> Self {

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Copier, Inst, Loop, Value, deeper, evaluate};
+use crate::ir::{Copier, Expr, Inst, Loop, Op, Program, Value, deeper, evaluate};
 
 /// A loop, and the values that it defines.
 pub struct LoopScope<'a> {
@@ -19,13 +19,41 @@ impl<'a> LoopScope<'a> {
         Self { repeat, inner }
     }
 
+    pub fn holds(&self, value: Value) -> bool {
+        self.inner.contains(&value)
+    }
+
     /// Builds the loop's condition as it is on entry, if that takes only pure operations.
     pub fn entry_condition(&self, cx: &mut Copier<'_>) -> Option<Value> {
-        let starts = self.repeat.params.iter().zip(&self.repeat.inits);
-        let mut first = starts.map(|(&param, &init)| (param, Some(cx.value(init)))).collect();
-        self.derive(cx, &mut first, self.repeat.cond, &|_, outer| Some(outer), &|cx, value, operands| {
+        let first: Vec<_> = self.repeat.params.iter().copied().zip(cx.values(&self.repeat.inits)).collect();
+        self.given(cx, &first, self.repeat.cond)
+    }
+
+    /// Builds `value` as it is when some parameters have these new values, if that takes only pure operations.
+    pub fn given(&self, cx: &mut Copier<'_>, params: &[(Value, Value)], value: Value) -> Option<Value> {
+        let mut known = params.iter().map(|&(param, new)| (param, Some(new))).collect();
+        self.derive(cx, &mut known, value, &|_, outer| Some(outer), &|cx, value, operands| {
             Some(cx.b.emit(cx.old.expr(value)?.op, operands, cx.old.ty(value)))
         })
+    }
+
+    /// How much `value` grows when `counter` grows by one, if that is a constant.
+    pub fn slope(&self, program: &Program, value: Value, counter: Value) -> Option<i64> {
+        self.slope_within(program, value, counter, 8)
+    }
+
+    fn slope_within(&self, program: &Program, value: Value, counter: Value, depth: u32) -> Option<i64> {
+        if value == counter || !self.holds(value) {
+            return Some((value == counter).into());
+        }
+        let (Expr { op, args: [a, b, _] }, depth) = (program.expr(value)?, depth.checked_sub(1)?);
+        let slope = |operand| self.slope_within(program, operand, counter, depth);
+        match op {
+            Op::Add => slope(a)?.checked_add(slope(b)?),
+            Op::Sub => slope(a)?.checked_sub(slope(b)?),
+            Op::Mul => slope(a)?.checked_mul(program.int(b)?),
+            _ => None,
+        }
     }
 
     /// Works out `value` from `known` parameters and from what values outside the loop have become.

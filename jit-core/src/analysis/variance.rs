@@ -4,9 +4,13 @@
 //! race. Inside a loop, only the items that are still in it are compared.
 
 use crate::Space;
-use crate::ir::{Block, Effect, Expr, Inst, Op, Program, Value, deeper};
+use crate::ir::{Block, Effect, Expr, Inst, Op, Program, Scalar, Value, deeper};
 
 const EVERY_AXIS: u8 = 0b111;
+/// The largest stride for which the room that [`Op::Extend`] promises covers a whole vector.
+const MAX_EXTENDED: i64 = 1 << 16;
+/// Below this, a vector would often span two multiples of a divisor.
+const MIN_PERIOD: i64 = 64;
 
 pub struct Variance {
     values: Vec<Variation>,
@@ -26,6 +30,25 @@ const OWN: Variation = Variation { axes: EVERY_AXIS, stride: None };
 impl Variance {
     /// Strides are measured along `axis`.
     pub fn new(program: &Program, axis: u8) -> Self {
+        Self::analyse(program, axis, false)
+    }
+
+    /// The strides away from the edges, where every [guess](Self::guesses) is right.
+    pub fn hopeful(program: &Program, axis: u8) -> Self {
+        Self::analyse(program, axis, true)
+    }
+
+    /// Whether the result is linear only where all lanes take the same side, or have the same quotient.
+    pub fn guesses(&self, program: &Program, expr: Expr) -> bool {
+        guess(program, expr, expr.args.map(|operand| self.stride(operand))).is_some()
+    }
+
+    /// Of two values that a lane may choose between, whether the one with the first stride is the interior's.
+    pub fn prefers(first: i64, second: i64) -> bool {
+        (first.signum().abs(), first) > (second.signum().abs(), second)
+    }
+
+    fn analyse(program: &Program, axis: u8, hopeful: bool) -> Self {
         let mut values = vec![SAME; program.values.len()];
         for (value, op) in program.leaves() {
             if let Op::Id(own) = op {
@@ -35,7 +58,7 @@ impl Variance {
             }
         }
         let (vars, seen) = (vec![SAME; program.vars.len()], vec![false; values.len()]);
-        let mut analysis = Analysis { program, values, vars, seen, changed: true };
+        let mut analysis = Analysis { program, values, vars, seen, hopeful, changed: true };
         while std::mem::take(&mut analysis.changed) {
             analysis.block(&program.body, SAME);
         }
@@ -74,6 +97,7 @@ struct Analysis<'a> {
     vars: Vec<Variation>,
     /// Which loop parameters have been met.
     seen: Vec<bool>,
+    hopeful: bool,
     changed: bool,
 }
 
@@ -148,13 +172,36 @@ impl Analysis<'_> {
                 .stride?
                 .checked_mul(1 << self.program.int(expr.args[1]).filter(|count| (0..8).contains(count))?),
             Op::Trunc => a.stride,
+            Op::Extend => a.stride.filter(|stride| stride.abs() <= MAX_EXTENDED),
+            Op::First | Op::Any => Some(0),
             Op::Select => b.or(c).under(a).stride,
             _ => None,
         };
-        Variation { stride: general.stride.or_else(linear), ..general }
+        let guessed = || guess(self.program, expr, [a, b, c].map(|operand| operand.stride)).filter(|_| self.hopeful);
+        // `Any` looks at every row of its tile.
+        let axes = if expr.op == Op::Any { EVERY_AXIS } else { general.axes };
+        Variation { axes, stride: general.stride.or_else(linear).or_else(guessed) }
     }
 
     fn of(&self, value: Value) -> Variation {
         self.values[value.index()]
+    }
+}
+
+/// The stride that an operation has away from the edges, given its operands', if that is only a guess.
+fn guess(program: &Program, expr: Expr, [a, b, c]: [Option<i64>; 3]) -> Option<i64> {
+    let either = |first: i64, second: i64| if Variance::prefers(first, second) { first } else { second };
+    let constant = program.int(expr.args[1]);
+    let long = |period: Option<i64>| b == Some(0) && period.is_none_or(|period| period >= MIN_PERIOD);
+    match expr.op {
+        Op::SMin | Op::SMax | Op::UMin | Op::UMax => Some(either(a?, b?)),
+        Op::Select if a != Some(0) && program.ty(expr.args[1]).scalar >= Scalar::I32 => Some(either(b?, c?)).filter(|&stride| stride != 0),
+        Op::Wrap if b == Some(0) => a,
+        Op::SExt | Op::ZExt if program.ty(expr.args[0]).scalar == Scalar::I32 => a.filter(|stride| stride.abs() <= MAX_EXTENDED),
+        Op::FloorMod | Op::URem if long(constant) => a,
+        Op::FloorDiv | Op::UDiv if long(constant) => a.map(|_| 0),
+        Op::And if constant.is_some_and(|mask| (MIN_PERIOD - 1..1 << 30).contains(&mask) && mask & (mask + 1) == 0) => a,
+        Op::AShr | Op::LShr if constant.is_some_and(|count| (MIN_PERIOD.ilog2().into()..30).contains(&count)) => a.map(|_| 0),
+        _ => None,
     }
 }

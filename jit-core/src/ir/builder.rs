@@ -5,7 +5,7 @@ use std::ops::Deref;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Access, Block, Effect, Expr, If, Inst, Loop, Mem, Memory, Op, Program, Scalar, Type, Value, ValueData,
+    Access, Block, Effect, Expr, If, Inst, Lanes, Loop, Mem, Memory, Op, Program, Scalar, Type, Value, ValueData,
     Var,
 };
 
@@ -251,7 +251,7 @@ impl Builder {
 
     /// One element, without a guard.
     pub fn element(&mut self, mem: Mem, index: Value) -> Access {
-        Access { mem, index, offsets: None, guard: self.bool(true) }
+        Access { mem, index, lanes: Lanes::Adjacent, guard: self.bool(true) }
     }
 
     // Control flow. A block is opened, filled, closed, and then handed to what owns it.
@@ -420,7 +420,8 @@ impl Builder {
         built
     }
 
-    fn assume(&mut self, cond: Value, truth: bool) {
+    /// Takes `cond` to equal `truth` to the end of the open block.
+    pub fn assume(&mut self, cond: Value, truth: bool) {
         let mut pending = vec![(cond, truth)];
         while let Some((cond, truth)) = pending.pop() {
             if self.is_leaf(cond) || self.known.contains_key(&cond) {

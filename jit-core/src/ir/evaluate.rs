@@ -66,8 +66,8 @@ pub fn evaluate(op: Op, from: Scalar, to: Scalar, operands: [u64; 3]) -> Option<
             ];
             float(exact.iter().find(|(known, _)| *known == function)?.1)
         }
-        Op::Trunc | Op::ZExt | Op::Bitcast | Op::Splat | Op::Extract => a,
-        Op::SExt => sa as u64,
+        Op::Trunc | Op::ZExt | Op::Bitcast | Op::Splat | Op::Extract | Op::First | Op::Any => a,
+        Op::SExt | Op::Extend => sa as u64,
         Op::SToF if to == Scalar::F32 => (sa as f32).to_bits().into(),
         Op::UToF if to == Scalar::F32 => (a as f32).to_bits().into(),
         Op::SToF => float(sa as f64),

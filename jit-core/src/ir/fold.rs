@@ -19,7 +19,10 @@ impl Builder {
             self.fold_select(a, b, c)
         } else if expr.op.arity() == 1 {
             self.fold_unary(expr.op, a, ty)
-        } else if expr.op.arity() != 2 || matches!(expr.op, Op::Extract | Op::Pick { .. }) {
+        } else if let Op::Pick { start, step } = expr.op {
+            let whole = step == 1 && self.ty(a) == ty;
+            [(0, a), (ty.lanes.into(), b)].into_iter().find(|&(first, _)| whole && start == first).map(|(_, operand)| operand)
+        } else if expr.op.arity() != 2 || expr.op == Op::Extract {
             None
         } else if let Some(bits) = self.bits(b) {
             self.fold_constant(expr.op, a, bits, ty)
@@ -42,6 +45,11 @@ impl Builder {
         let a = self.mask_of(expr.args[0])?;
         if expr.op == Op::MaskBits {
             return Some(self.constant(ty, a));
+        }
+        if let Op::Pick { start, step } = expr.op {
+            let both = u128::from(a) | u128::from(self.mask_of(expr.args[1])?) << self.ty(expr.args[0]).lanes;
+            let lane = |lane: u8| (both.checked_shr((start + step * i16::from(lane)) as u32).unwrap_or(0) as u64 & 1) << lane;
+            return Some(self.mask(ty.lanes, (0..ty.lanes).map(lane).sum()));
         }
         if !matches!(expr.op, Op::And | Op::Or | Op::Xor) {
             return None;
@@ -83,11 +91,11 @@ impl Builder {
         let from = self.ty(x).scalar;
         let op = match (op, inner) {
             (Op::Trunc, Op::SExt | Op::ZExt) if from < ty.scalar => inner,
-            (Op::Trunc, Op::SExt | Op::ZExt | Op::Trunc) => Op::Trunc,
+            (Op::Trunc, Op::SExt | Op::Extend | Op::ZExt | Op::Trunc) => Op::Trunc,
             (Op::SExt, Op::SExt) | (Op::SExt | Op::ZExt, Op::ZExt) => inner,
             (Op::Bitcast, Op::Bitcast) => Op::Bitcast,
             (Op::FCast, Op::FCast) if from == Scalar::F32 => Op::FCast,
-            (Op::SToF, Op::SExt) if from >= Scalar::I32 => Op::SToF,
+            (Op::SToF, Op::SExt | Op::Extend) if from >= Scalar::I32 => Op::SToF,
             (Op::SToF | Op::UToF, Op::ZExt) if from >= Scalar::I32 => Op::UToF,
             (Op::FNeg, Op::FNeg) => return Some(x),
             _ => return None,

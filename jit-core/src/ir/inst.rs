@@ -99,11 +99,24 @@ pub struct Access {
     pub mem: Mem,
     /// An i64.
     pub index: Value,
-    /// For a vector, what each lane adds to `index`. Without it the lanes are adjacent.
-    pub offsets: Option<Value>,
+    pub lanes: Lanes,
     /// Nothing is touched where this is false. It is a scalar, or has a bool for each lane.
     pub guard: Value,
 }
+
+/// Where the lanes of a vector lie, counted from the index of their access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lanes {
+    /// Also used for a scalar.
+    Adjacent,
+    /// This many elements apart, up to [`MAX_INTERLEAVE`] either way. What lies between may be read.
+    Spaced(i8),
+    /// At the offsets in this vector of i32 or i64.
+    Scattered(Value),
+}
+
+/// Up to this stride, wide accesses and shuffles beat a gather.
+pub const MAX_INTERLEAVE: i64 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 #[strum(serialize_all = "snake_case")]
@@ -317,7 +330,8 @@ impl Effect {
     pub fn mapped(&self, mut map: impl FnMut(Value) -> Value) -> Self {
         let mut effect = self.clone();
         let mut apply = |value: &mut Value| *value = map(*value);
-        if let Some(Access { index, offsets, guard, mem: _ }) = effect.access_mut() {
+        if let Some(Access { index, lanes, guard, mem: _ }) = effect.access_mut() {
+            let offsets = if let Lanes::Scattered(offsets) = lanes { Some(offsets) } else { None };
             [index, guard].into_iter().chain(offsets).for_each(&mut apply);
         }
         match &mut effect {

@@ -8,6 +8,9 @@ use strum::{EnumString, IntoStaticStr};
 
 use super::Value;
 
+/// A little short of the limit of an i32.
+pub const ROOMY: i64 = (1 << 31) - (1 << 24);
+
 /// An operation with its operands. Those past the operation's arity are `Value(0)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Expr {
@@ -84,6 +87,9 @@ pub enum Op {
 
     Trunc,
     SExt,
+    /// `SExt` of an i32 that is within [`ROOMY`] of zero for every item that runs, so that a linear
+    /// value is still linear after it.
+    Extend,
     ZExt,
     SToF,
     UToF,
@@ -100,6 +106,12 @@ pub enum Op {
 
     /// `(condition, then, otherwise)`. A scalar condition may choose between vectors.
     Select,
+
+    /// What the operand is in the first lane of this item's row, running or not. Like `Any`, it
+    /// stands only in a tile, or in code that will become one.
+    First,
+    /// Whether a bool is true in any lane of the tile, running or not.
+    Any,
 
     /// A scalar, in every lane.
     Splat,
@@ -178,7 +190,7 @@ impl Op {
         use Op::*;
         match self {
             Const(_) | Mask(_) | Iota | Word(_) | Param(_) | Id(_) | GroupId(_) | Slot => 0,
-            FNeg | Trunc | SExt | ZExt | SToF | UToF | FToS | FToU | FCast | Bitcast | HalfToFloat
+            FNeg | First | Any | Trunc | SExt | Extend | ZExt | SToF | UToF | FToS | FToU | FCast | Bitcast | HalfToFloat
             | FloatToHalf | Splat | MaskBits | TrailingZeros => 1,
             Add
             | Sub

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Access, Block, Effect, Inst, Op, Origin, Program, Scalar, Value, deeper};
+use super::{Access, Block, Effect, Inst, Lanes, Op, Origin, Program, Scalar, Value, deeper};
 
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -103,7 +103,11 @@ impl Printer<'_, '_> {
     }
 
     fn access(&self, access: &Access) -> String {
-        let offsets = access.offsets.map(|offsets| format!(" + {}", self.value(offsets))).unwrap_or_default();
+        let offsets = match access.lanes {
+            Lanes::Adjacent => String::new(),
+            Lanes::Spaced(stride) => format!("::{stride}"),
+            Lanes::Scattered(offsets) => format!(" + {}", self.value(offsets)),
+        };
         let always = self.program.truth(access.guard) == Some(true);
         let guard = if always { String::new() } else { format!(" if {}", self.value(access.guard)) };
         format!("m{}[{}{offsets}]{guard}", access.mem.0, self.value(access.index))

@@ -5,7 +5,7 @@
 //! - Each operation and effect has operands of the types that it is defined for.
 //! - What the blocks of an `if` or a loop yield matches its results and parameters.
 
-use super::{Access, Block, Effect, Expr, Inst, Op, Program, Scalar, Type, Value, deeper};
+use super::{Access, Block, Effect, Expr, Inst, Lanes, Op, Program, Scalar, Type, Value, deeper};
 
 pub fn verify(program: &Program) -> Result<(), String> {
     let count = program.values.len();
@@ -103,7 +103,8 @@ impl Verifier<'_> {
             FEq | FNe | FLt | FLe => same && float && ty == from.of(Scalar::Bool),
             FAdd | FSub | FMul | FDiv | FNeg | MulAdd | Math(_) => same && float && ty == from,
             Trunc => converts(false, false) && ty.scalar < from.scalar,
-            SExt | ZExt => converts(false, false) && ty.scalar > from.scalar,
+            First | Any => ty == from,
+            SExt | Extend | ZExt => converts(false, false) && ty.scalar > from.scalar,
             SToF | UToF => converts(false, true),
             FToS | FToU => converts(true, false),
             FCast => converts(true, true) && ty != from,
@@ -143,11 +144,15 @@ impl Verifier<'_> {
     }
 
     fn access(&self, access: &Access, ty: Type) -> bool {
-        let offsets = access.offsets.map(|offsets| self.program.ty(offsets));
+        let lanes = match access.lanes {
+            Lanes::Adjacent => true,
+            Lanes::Spaced(stride) => ty.is_vector() && stride != 0,
+            Lanes::Scattered(offsets) => ty.is_vector() && self.program.ty(offsets).lanes == ty.lanes,
+        };
         access.mem.index() < self.program.memories.len()
             && ty.scalar != Scalar::Bool
             && self.program.ty(access.index) == Scalar::I64.into()
-            && offsets.is_none_or(|offsets| ty.is_vector() && offsets.lanes == ty.lanes)
+            && lanes
             && self.guards(access.guard, ty)
     }
 

@@ -147,6 +147,13 @@ impl<'c> Emitter<'c> {
         Ok(self.builder.build_load(ty, address.into_pointer_value(), "")?)
     }
 
+    /// A scalar in every lane of `ty`.
+    pub fn splat(&self, scalar: Val<'c>, ty: Type) -> Result<Val<'c>> {
+        let (blank, first) = (self.constant(ty, 0), self.constant(Scalar::I32, 0).into_int_value());
+        let single = self.builder.build_insert_element(blank.into_vector_value(), scalar, first, "")?;
+        self.shuffle(single.into(), blank, ty.lanes, |_| 0)
+    }
+
     /// Picks lanes from two vectors laid end to end.
     pub fn shuffle(&self, a: Val<'c>, b: Val<'c>, lanes: u8, source: impl Fn(u8) -> u64) -> Result<Val<'c>> {
         let sources = self.lanes(Scalar::I32.times(lanes), source).into_vector_value();

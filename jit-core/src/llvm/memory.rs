@@ -1,20 +1,42 @@
-//! Loads, stores, atomics and fences.
+//! Loads and stores.
 
 use inkwell::attributes::AttributeLoc;
 use inkwell::types::BasicType;
-use inkwell::values::{AsValueRef, BasicValue, InstructionOpcode as Code, InstructionValue};
-use llvm_sys::core::{
-    LLVMBuildAtomicCmpXchg, LLVMBuildAtomicRMW, LLVMBuildFence, LLVMGetSyncScopeID, LLVMSetAtomicSyncScopeID,
-    LLVMSetOrdering,
-};
-use llvm_sys::prelude::LLVMValueRef;
-use llvm_sys::{LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as Update, LLVMIntPredicate};
+use inkwell::values::{BasicValue, InstructionOpcode as Code, InstructionValue};
+use llvm_sys::LLVMIntPredicate;
 
 use super::emitter::mangled;
 use super::{Lowering, Result, Val, left_over};
 use crate::Space;
 use crate::codegen::Error;
-use crate::ir::{Access, AtomicOp, Inst, Order, Origin, Scalar, Scope, Sync, Type, Value};
+use crate::ir::{Access, Inst, Lanes, Origin, Scalar, Type, Value};
+
+/// The stretch of memory that the lanes of an access lie in.
+#[derive(Clone, Copy)]
+struct Window {
+    lanes: u8,
+    stride: i64,
+}
+
+impl Window {
+    /// How far before the first lane it starts.
+    fn lead(self) -> i64 {
+        (1 - i64::from(self.lanes)) * self.stride.min(0)
+    }
+
+    fn len(self) -> u8 {
+        self.lanes * self.stride.unsigned_abs() as u8
+    }
+
+    fn place(self, lane: u8) -> u64 {
+        (self.lead() + i64::from(lane) * self.stride) as u64
+    }
+
+    /// The lane at a place, or else the first of the lanes that follow them all.
+    fn lane(self, place: u8) -> u64 {
+        (0..self.lanes).find(|&lane| self.place(lane) == place.into()).unwrap_or(self.lanes).into()
+    }
+}
 
 impl<'c> Lowering<'_, 'c> {
     /// Gives each private array that is used a place on the stack.
@@ -36,102 +58,102 @@ impl<'c> Lowering<'_, 'c> {
     }
 
     pub(super) fn load(&mut self, access: &Access, ty: Type) -> Result<Val<'c>> {
-        let plain = |this: &mut Self, address: Val<'c>| {
-            let value = this.e.builder.build_load(this.e.ty(ty), address.into_pointer_value(), "")?;
-            aligned(value.as_instruction_value(), ty).map(|()| Some(value))
-        };
-        let masked = |this: &mut Self, address: Val<'c>, mask| {
-            let name = if access.offsets.is_some() { "gather" } else { "load" };
-            this.masked(name, ty, &[address, mask, this.e.constant(ty, 0)], 0)
-        };
-        self.access(access, ty, false, plain, masked)?.ok_or_else(|| left_over("a load without a result"))
+        let (address, window) = (self.address(access, ty)?, window(access, ty));
+        let loaded = self.by_mask(access, ty, false, |this, mask| {
+            let e = &this.e;
+            let Some(window) = window else { return this.gather(access, address, ty, mask).map(Some) };
+            let whole = mask.is_none() && (window.stride.abs() == 1 || this.target.masking_is_slow(ty.scalar.bytes(), false));
+            let span = if whole {
+                let reach = ty.scalar.times(window.len() + 1 - window.stride.unsigned_abs() as u8);
+                let span = e.builder.build_load(e.ty(reach), address.into_pointer_value(), "")?;
+                aligned(span.as_instruction_value(), ty).map(|()| span)?
+            } else {
+                let wide = ty.scalar.times(window.len());
+                let operands = [address, this.spaced_mask(window, mask)?, e.constant(wide, 0)];
+                this.masked("load", wide, &operands, 0)?.ok_or_else(|| left_over("a load without a result"))?
+            };
+            if window.stride == 1 { Ok(span) } else { e.shuffle(span, span, ty.lanes, |lane| window.place(lane)) }.map(Some)
+        })?;
+        loaded.ok_or_else(|| left_over("a load without a result"))
     }
 
     pub(super) fn store(&mut self, access: &Access, value: Value) -> Result<()> {
         let (ty, value) = (self.program.ty(value), self.value(value)?);
-        let plain = |this: &mut Self, address: Val<'c>| {
-            aligned(Some(this.e.builder.build_store(address.into_pointer_value(), value)?), ty).map(|()| None)
-        };
-        let masked = |this: &mut Self, address: Val<'c>, mask| {
-            this.masked(
-                if access.offsets.is_some() { "scatter" } else { "store" },
-                ty,
-                &[value, address, mask],
-                1,
-            )
-        };
-        self.access(access, ty, true, plain, masked).map(drop)
+        let (address, window) = (self.address(access, ty)?, window(access, ty));
+        let stored = self.by_mask(access, ty, true, |this, mask| {
+            let e = &this.e;
+            let Some(window) = window else {
+                return this.masked("scatter", ty, &[value, address, mask.unwrap_or(e.constant(ty.of(Scalar::Bool), 1))], 1);
+            };
+            let span = if window.stride == 1 { value } else { e.shuffle(value, value, window.len(), |place| window.lane(place))? };
+            if mask.is_none() && window.stride.abs() == 1 {
+                return aligned(Some(e.builder.build_store(address.into_pointer_value(), span)?), ty).map(|()| None);
+            }
+            this.masked("store", ty.scalar.times(window.len()), &[span, address, this.spaced_mask(window, mask)?], 1)
+        });
+        stored.map(drop)
     }
 
-    pub(super) fn atomic(
-        &mut self,
-        op: AtomicOp,
-        access: &Access,
-        operands: &[Value],
-        sync: Sync,
-        result: Option<Value>,
-    ) -> Result<Option<Val<'c>>> {
-        let ty = result
-            .or(operands.first().copied())
-            .map(|value| self.program.ty(value))
-            .ok_or_else(|| left_over("an atomic without a type"))?;
-        let operands = self.all(operands)?;
-        let plain = |this: &mut Self, address| {
-            Ok(this.atomic_at(op, address, &operands, ty, sync)?.filter(|_| result.is_some()))
-        };
-        self.access(access, ty, result.is_none(), plain, |_, _, _| Err(left_over("an atomic on a vector")))
+    /// Where an access's window starts, or else the address of each of its lanes.
+    pub(super) fn address(&self, access: &Access, ty: Type) -> Result<Val<'c>> {
+        let first = self.e.offset(ty.scalar, self.base(access)?, self.value(access.index)?);
+        Ok(match (access.lanes, window(access, ty).map_or(0, Window::lead)) {
+            (Lanes::Scattered(offsets), _) => self.e.offset(ty.scalar, first, self.value(offsets)?),
+            (Lanes::Adjacent | Lanes::Spaced(_), 0) => first,
+            (Lanes::Adjacent | Lanes::Spaced(_), lead) => self.e.offset(ty.scalar, first, self.e.constant(Scalar::I64, -lead as u64)),
+        })
     }
 
-    pub(super) fn fence(&self, sync: Sync) -> Result<()> {
-        // SAFETY: the builder is in a block, and the typer makes no relaxed fence, which LLVM would refuse.
-        unsafe {
-            self.scoped(
-                LLVMBuildFence(self.e.builder.as_mut_ptr(), ordering(sync.order), 0, c"".as_ptr()),
-                sync.scope,
-            )
-        };
-        Ok(())
-    }
-
-    /// Does an access under its guard, in the cheapest way that the guard allows.
-    fn access(
-        &mut self,
-        access: &Access,
-        ty: Type,
-        stores: bool,
-        plain: impl Fn(&mut Self, Val<'c>) -> Result<Option<Val<'c>>>,
-        masked: impl Fn(&mut Self, Val<'c>, Val<'c>) -> Result<Option<Val<'c>>>,
-    ) -> Result<Option<Val<'c>>> {
-        let base =
-            *self.entry.memories.get(&access.mem).ok_or_else(|| left_over("a memory without an address"))?;
-        let mut address = self.e.offset(ty.scalar, base.into(), self.value(access.index)?);
-        if let Some(offsets) = access.offsets {
-            address = self.e.offset(ty.scalar, address, self.value(offsets)?);
+    /// Does `work` if a scalar guard holds. It gives a value of type `result`, which is otherwise zero.
+    pub(super) fn guarded(&mut self, guard: Value, result: Option<Type>, work: impl Fn(&mut Self) -> Result<Option<Val<'c>>>) -> Result<Option<Val<'c>>> {
+        if self.program.truth(guard) == Some(true) {
+            return work(self);
         }
-        let (guard, all) = (self.value(access.guard)?, self.e.constant(ty.of(Scalar::Bool), 1));
-        let whole = |this: &mut Self| {
-            if access.offsets.is_some() { masked(this, address, all) } else { plain(this, address) }
-        };
-        let values = if self.program.truth(access.guard) == Some(true) {
-            return whole(self);
-        } else if !self.program.ty(access.guard).is_vector() {
-            let nothing = (!stores).then(|| self.e.constant(ty, 0));
-            self.either(guard, None, |this, truth| {
-                Ok(if truth { whole(this)? } else { nothing }.into_iter().collect())
-            })?
-        } else if access.offsets.is_none()
-            && !self.program.is_leaf(access.guard)
-            && self.target.masking_is_slow(ty.scalar.bytes(), stores)
-        {
-            let full =
-                self.e.compare(LLVMIntPredicate::LLVMIntEQ, self.mask_bits(guard)?, self.mask_bits(all)?);
-            self.either(full, Some(true), |this, truth| {
-                Ok(if truth { whole(this) } else { masked(this, address, guard) }?.into_iter().collect())
-            })?
-        } else {
-            return masked(self, address, guard);
-        };
-        Ok(values.first().copied())
+        let nothing = result.map(|ty| self.e.constant(ty, 0));
+        let side = |this: &mut Self, truth| Ok(if truth { work(this)? } else { nothing }.into_iter().collect());
+        Ok(self.either(self.value(guard)?, None, side)?.pop())
+    }
+
+    /// Does an access in the cheapest way that its guard allows. `work` is given no mask if every lane is on.
+    fn by_mask(&mut self, access: &Access, ty: Type, stores: bool, work: impl Fn(&mut Self, Option<Val<'c>>) -> Result<Option<Val<'c>>>) -> Result<Option<Val<'c>>> {
+        if !self.program.ty(access.guard).is_vector() || self.program.truth(access.guard).is_some() {
+            return self.guarded(access.guard, (!stores).then_some(ty), |this| work(this, None));
+        }
+        let mask = self.value(access.guard)?;
+        let gains = window(access, ty).is_some() && !self.program.is_leaf(access.guard);
+        if !gains || !self.target.masking_is_slow(ty.scalar.bytes(), stores) {
+            return work(self, Some(mask));
+        }
+        let all = self.e.constant(Scalar::I64, u64::MAX >> (64 - ty.lanes));
+        let full = self.e.compare(LLVMIntPredicate::LLVMIntEQ, self.mask_bits(mask)?, all);
+        Ok(self.either(full, Some(true), |this, full| Ok(work(this, (!full).then_some(mask))?.into_iter().collect()))?.pop())
+    }
+
+    fn gather(&self, access: &Access, addresses: Val<'c>, ty: Type, mask: Option<Val<'c>>) -> Result<Val<'c>> {
+        let (e, words) = (&self.e, ty.of(Scalar::I32));
+        let mask = mask.unwrap_or(e.constant(ty.of(Scalar::Bool), 1));
+        let gather = |ty: Type, addresses| self.masked("gather", ty, &[addresses, mask, e.constant(ty, 0)], 0)?.ok_or_else(|| left_over("a gather without a result"));
+        let (Lanes::Scattered(offsets), true) = (access.lanes, ty.scalar < Scalar::I32) else { return gather(ty, addresses) };
+        // No processor gathers small elements. The aligned word around one is always in the same page.
+        let (start, int) = (e.offset(ty.scalar, self.base(access)?, self.value(access.index)?), self.program.ty(offsets));
+        let skew = e.binary(Code::And, e.cast(Code::PtrToInt, start, e.ty(int.scalar))?, e.constant(int.scalar, 3))?;
+        let base = e.offset(Scalar::I8, start, e.binary(Code::Sub, e.constant(int.scalar, 0), skew)?);
+        // Split before adding, so that the sum cannot wrap. `per_word` elements make a word.
+        let (offsets, per_word) = (self.value(offsets)?, 4 / ty.scalar.bytes() as u64);
+        let within = e.binary(Code::And, offsets, e.constant(int, per_word - 1))?;
+        let bytes = e.binary(Code::Add, e.binary(Code::Mul, within, e.constant(int, 4 / per_word))?, e.splat(skew, int)?)?;
+        let word = e.binary(Code::AShr, offsets, e.constant(int, per_word.ilog2().into()))?;
+        let word = e.binary(Code::Add, word, e.binary(Code::LShr, bytes, e.constant(int, 2))?)?;
+        let bits = e.binary(Code::Shl, e.binary(Code::And, bytes, e.constant(int, 3))?, e.constant(int, 3))?;
+        let bits = if int == words { bits } else { e.cast(Code::Trunc, bits, e.ty(words))? };
+        e.cast(Code::Trunc, e.binary(Code::LShr, gather(words, e.offset(Scalar::I32, base, word))?, bits)?, e.ty(ty))
+    }
+
+    /// A mask for each place in a window.
+    fn spaced_mask(&self, window: Window, mask: Option<Val<'c>>) -> Result<Val<'c>> {
+        let [off, on] = [0, 1].map(|bits| self.e.constant(Scalar::Bool.times(window.lanes), bits));
+        let mask = mask.unwrap_or(on);
+        if window.stride == 1 { Ok(mask) } else { self.e.shuffle(mask, off, window.len(), |place| window.lane(place)) }
     }
 
     /// Calls `llvm.masked.<name>`, of whose operands the one at `pointer` is the address.
@@ -139,129 +161,26 @@ impl<'c> Lowering<'_, 'c> {
         let data = self.e.ty(ty);
         let name = format!("llvm.masked.{name}.{}.{}", mangled(data), mangled(operands[pointer].get_type()));
         let site = self.e.call_site(&name, (pointer == 0).then_some(data), operands)?;
-        site.add_attribute(
-            AttributeLoc::Param(pointer as u32),
-            self.e.attribute("align", ty.scalar.bytes() as u64),
-        );
+        site.add_attribute(AttributeLoc::Param(pointer as u32), self.e.attribute("align", ty.scalar.bytes() as u64));
         Ok(site.try_as_basic_value().basic())
     }
 
-    fn atomic_at(
-        &self,
-        op: AtomicOp,
-        address: Val<'c>,
-        operands: &[Val<'c>],
-        ty: Type,
-        sync: Sync,
-    ) -> Result<Option<Val<'c>>> {
-        let (e, pointer) = (&self.e, address.into_pointer_value());
-        // A load cannot release and a store cannot acquire, so each keeps the half that applies to it.
-        let half = |kept: Order| match sync.order {
-            Order::AcqRel => kept,
-            Order::Acquire | Order::Release if sync.order != kept => Order::Relaxed,
-            order => order,
-        };
-        let ordered = |instruction: Option<InstructionValue<'c>>, order: Order| {
-            aligned(instruction, ty)?;
-            // SAFETY: it is a load or a store, with an ordering that it can have.
-            instruction.iter().for_each(|instruction| unsafe {
-                LLVMSetOrdering(instruction.as_value_ref(), ordering(order));
-                self.scoped(instruction.as_value_ref(), sync.scope);
-            });
-            Ok::<_, Error>(())
-        };
-        let update = match op {
-            AtomicOp::Load => {
-                let value = e.builder.build_load(e.ty(ty), pointer, "")?;
-                return ordered(value.as_instruction_value(), half(Order::Acquire)).map(|()| Some(value));
-            }
-            AtomicOp::Store => {
-                return ordered(Some(e.builder.build_store(pointer, operands[0])?), half(Order::Release))
-                    .map(|()| None);
-            }
-            AtomicOp::CompareExchange => {
-                let bits = |value| {
-                    e.cast(Code::BitCast, value, e.ty(Scalar::int(ty.scalar.bytes())))
-                        .map(|bits| bits.as_value_ref())
-                };
-                let (expected, desired) = (bits(operands[0])?, bits(operands[1])?);
-                let (success, failure) = (ordering(sync.order), ordering(half(Order::Acquire)));
-                // SAFETY: the operands are a pointer and two integers of one type, and the result is a pair.
-                let pair = unsafe {
-                    let swap = LLVMBuildAtomicCmpXchg(
-                        e.builder.as_mut_ptr(),
-                        address.as_value_ref(),
-                        expected,
-                        desired,
-                        success,
-                        failure,
-                        0,
-                    );
-                    Val::new(self.scoped(swap, sync.scope)).into_struct_value()
-                };
-                return e
-                    .cast(Code::BitCast, e.builder.build_extract_value(pair, 0, "")?, e.ty(ty))
-                    .map(Some);
-            }
-            AtomicOp::Exchange => Update::LLVMAtomicRMWBinOpXchg,
-            AtomicOp::Add => Update::LLVMAtomicRMWBinOpAdd,
-            AtomicOp::And => Update::LLVMAtomicRMWBinOpAnd,
-            AtomicOp::Or => Update::LLVMAtomicRMWBinOpOr,
-            AtomicOp::Xor => Update::LLVMAtomicRMWBinOpXor,
-            AtomicOp::SMin => Update::LLVMAtomicRMWBinOpMin,
-            AtomicOp::SMax => Update::LLVMAtomicRMWBinOpMax,
-            AtomicOp::UMin => Update::LLVMAtomicRMWBinOpUMin,
-            AtomicOp::UMax => Update::LLVMAtomicRMWBinOpUMax,
-            AtomicOp::FAdd => Update::LLVMAtomicRMWBinOpFAdd,
-            AtomicOp::FMin => Update::LLVMAtomicRMWBinOpFMin,
-            AtomicOp::FMax => Update::LLVMAtomicRMWBinOpFMax,
-        };
-        // SAFETY: the operands are a pointer and a scalar of a type that the typer matched to the operation.
-        Ok(Some(unsafe {
-            let (builder, order) = (e.builder.as_mut_ptr(), ordering(sync.order));
-            Val::new(self.scoped(
-                LLVMBuildAtomicRMW(
-                    builder,
-                    update,
-                    address.as_value_ref(),
-                    operands[0].as_value_ref(),
-                    order,
-                    0,
-                ),
-                sync.scope,
-            ))
-        }))
+    fn base(&self, access: &Access) -> Result<Val<'c>> {
+        self.entry.memories.get(&access.mem).map(|&base| base.into()).ok_or_else(|| left_over("a memory without an address"))
     }
+}
 
-    /// Sets an instruction's synchronisation scope.
-    ///
-    /// # Safety
-    /// `instruction` is an atomic instruction or a fence of this context.
-    unsafe fn scoped(&self, instruction: LLVMValueRef, scope: Scope) -> LLVMValueRef {
-        let name = self.target.scope_name(scope);
-        // SAFETY: the caller's contract, and the name's length is given with it.
-        unsafe {
-            LLVMSetAtomicSyncScopeID(
-                instruction,
-                LLVMGetSyncScopeID(self.e.context.raw(), name.as_ptr().cast(), name.len()),
-            )
-        };
-        instruction
+fn window(access: &Access, ty: Type) -> Option<Window> {
+    match access.lanes {
+        Lanes::Adjacent => Some(Window { lanes: ty.lanes, stride: 1 }),
+        Lanes::Spaced(stride) => Some(Window { lanes: ty.lanes, stride: stride.into() }),
+        Lanes::Scattered(_) => None,
     }
 }
 
 /// Arrays are only known to be aligned to one component.
-fn aligned(instruction: Option<InstructionValue<'_>>, ty: Type) -> Result<()> {
+pub(super) fn aligned(instruction: Option<InstructionValue<'_>>, ty: Type) -> Result<()> {
     let instruction = instruction.ok_or_else(|| left_over("an access that is no instruction"))?;
     instruction.set_alignment(ty.scalar.bytes() as u32).map_err(|error| Error(error.to_string()))
 }
 
-fn ordering(order: Order) -> Ordering {
-    match order {
-        Order::Relaxed => Ordering::LLVMAtomicOrderingMonotonic,
-        Order::Acquire => Ordering::LLVMAtomicOrderingAcquire,
-        Order::Release => Ordering::LLVMAtomicOrderingRelease,
-        Order::AcqRel => Ordering::LLVMAtomicOrderingAcquireRelease,
-        Order::SeqCst => Ordering::LLVMAtomicOrderingSequentiallyConsistent,
-    }
-}

@@ -70,7 +70,8 @@ impl<'c> Lowering<'_, 'c> {
             Op::Math(function) if function.is_instruction() => e.intrinsic(function.name(), &operands)?,
             Op::Math(function) => self.target.math(e, function, &operands)?,
             Op::Trunc => cast(Code::Trunc)?,
-            Op::SExt => cast(Code::SExt)?,
+            Op::First | Op::Any => return Err(left_over(format!("{:?}", expr.op))),
+            Op::SExt | Op::Extend => cast(Code::SExt)?,
             Op::ZExt => cast(Code::ZExt)?,
             Op::SToF => cast(Code::SIToFP)?,
             Op::UToF => cast(Code::UIToFP)?,
@@ -80,11 +81,7 @@ impl<'c> Lowering<'_, 'c> {
             Op::Bitcast => cast(Code::BitCast)?,
             Op::HalfToFloat | Op::FloatToHalf => self.target.convert_half(e, expr.op, a)?,
             Op::Select => e.select(a, b, c),
-            Op::Splat => {
-                let (blank, first) = (e.constant(ty, 0), e.constant(Scalar::I32, 0).into_int_value());
-                let single = e.builder.build_insert_element(blank.into_vector_value(), a, first, "")?;
-                e.shuffle(single.into(), blank, ty.lanes, |_| 0)?
-            }
+            Op::Splat => e.splat(a, ty)?,
             Op::Extract => e.builder.build_extract_element(a.into_vector_value(), b.into_int_value(), "")?,
             Op::MaskBits => self.mask_bits(a)?,
             Op::TrailingZeros => e.intrinsic("cttz", &[a, e.constant(Scalar::Bool, 0)])?,

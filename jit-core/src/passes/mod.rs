@@ -1,7 +1,11 @@
 //! IR-to-IR passes. `pipeline` says in what order they run.
 
 mod assume;
+mod bounds;
 mod converge;
+mod elementary;
+mod interior;
+mod shuffles;
 mod faults;
 mod loads;
 mod narrow;
@@ -17,7 +21,11 @@ mod unwind;
 mod widen;
 
 pub use assume::assume;
+pub use bounds::cheapen_checks;
 pub use converge::converge;
+pub use elementary::inline_elementary;
+pub use interior::separate_interior;
+pub use shuffles::local_to_registers;
 pub use faults::{Reporting, defer_faults, expand_prints, report_faults};
 pub use loads::{Aliasing, reuse_loads};
 pub use narrow::narrow;

@@ -125,13 +125,14 @@ impl Narrower<'_> {
     }
 
     fn extend(&mut self, old: Value, low: Value) -> Value {
-        let op = if self.fits(old) == Claims::FITS_U32 { Op::ZExt } else { Op::SExt };
+        let signed = if self.claims[old.index()].has(Claims::ROOMY) { Op::Extend } else { Op::SExt };
+        let op = if self.fits(old) == Claims::FITS_U32 { Op::ZExt } else { signed };
         self.cx.b.cast(op, low, Scalar::I64)
     }
 
     fn fits(&self, value: Value) -> Claims {
-        let claimed = self.claims[value.index()] & (Claims::FITS_I32 | Claims::FITS_U32);
-        self.cx.old.int(value).map_or(claimed, |int| Claims::fitting(Interval::exactly(int)))
+        let constant = self.cx.old.int(value).map(|int| Claims::fitting(Interval::exactly(int)));
+        constant.unwrap_or(self.claims[value.index()]) & (Claims::FITS_I32 | Claims::FITS_U32)
     }
 
     fn is_wide(&self, value: Value) -> bool {

@@ -1,7 +1,7 @@
 //! Loads, stores and atomics for a whole tile.
 
 use super::{Rows, Widener};
-use crate::ir::{Access, Effect, Expr, Op, Scalar, Type, Value};
+use crate::ir::{Access, Effect, Expr, Lanes, MAX_INTERLEAVE, Op, Scalar, Value};
 
 impl Widener<'_> {
     pub(super) fn access(&mut self, result: Option<Value>, effect: &Effect) {
@@ -45,7 +45,8 @@ impl Widener<'_> {
             (Effect::Load(_), Some(result)) => {
                 let ty = self.cx.old.ty(result).scalar;
                 if !fixed {
-                    return Some(self.load(access, row, mask, ty.times(self.tiling.lanes)));
+                    let access = self.locate(access, row, mask);
+ return Some(self.cx.b.ask(Effect::Load(access), ty.times(self.tiling.lanes)));
                 }
                 let access = once(self);
                 let value = self.cx.b.ask(Effect::Load(access), ty);
@@ -57,55 +58,31 @@ impl Widener<'_> {
                 self.cx.b.effect(Effect::Store(access, value), None)
             }
             (&Effect::Store(_, value), _) => {
-                let (mut value, (access, reversed)) =
-                    (self.vector(value, row), self.locate(access, row, mask));
-                if reversed {
-                    value = self.reverse(value);
-                }
+                let (value, access) = (self.vector(value, row), self.locate(access, row, mask));
                 self.cx.b.effect(Effect::Store(access, value), None)
             }
             _ => self.atomic(result, effect, row, mask),
         }
     }
 
-    fn load(&mut self, old: Access, row: usize, mask: Value, ty: Type) -> Value {
-        let (access, reversed) = self.locate(old, row, mask);
-        let value = self.cx.b.ask(Effect::Load(access), ty);
-        if reversed { self.reverse(value) } else { value }
-    }
-
-    /// The access for a row's lanes, and whether it has them in reverse order.
-    fn locate(&mut self, old: Access, row: usize, guard: Value) -> (Access, bool) {
-        let lanes = self.tiling.lanes;
-        let access = Access { index: self.held(old.index, row), guard, ..old };
-        match self.stride(old.index) {
-            Some(1) => (access, false),
-            Some(-1) => {
-                let index = self.cx.b.with_constant(Op::Sub, access.index, i64::from(lanes) - 1);
-                (Access { index, guard: self.reverse(guard), ..access }, true)
-            }
+    /// The access for a row's lanes.
+    fn locate(&mut self, old: Access, row: usize, guard: Value) -> Access {
+        let (held, stride, count) = (self.held(old.index, row), self.stride(old.index), self.tiling.lanes);
+        let b = &mut self.cx.b;
+        let (index, lanes) = match stride {
+            Some(1) => (held, Lanes::Adjacent),
+            Some(stride) if stride.abs() <= MAX_INTERLEAVE => (held, Lanes::Spaced(stride as i8)),
             Some(stride) => {
-                let small =
-                    stride.checked_mul(lanes.into()).is_some_and(|reach| i32::try_from(reach).is_ok());
-                let iota =
-                    self.cx.b.emit(Op::Iota, &[], if small { Scalar::I32 } else { Scalar::I64 }.times(lanes));
-                (Access { offsets: Some(self.cx.b.with_constant(Op::Mul, iota, stride)), ..access }, false)
+                let small = stride.checked_mul(count.into()).is_some_and(|reach| i32::try_from(reach).is_ok());
+                let iota = b.emit(Op::Iota, &[], if small { Scalar::I32 } else { Scalar::I64 }.times(count));
+                (held, Lanes::Scattered(b.with_constant(Op::Mul, iota, stride)))
             }
             None => {
-                let narrow = self.cx.b.expr(access.index).filter(|Expr { op, args }| {
-                    *op == Op::SExt && self.cx.b.ty(args[0]).scalar == Scalar::I32
-                });
-                let offsets = narrow.map_or(access.index, |expr| expr.args[0]);
-                (Access { index: self.cx.b.i64(0), offsets: Some(offsets), ..access }, false)
+                let extends = |Expr { op, args }: &Expr| matches!(op, Op::SExt | Op::Extend) && b.ty(args[0]).scalar == Scalar::I32;
+                let offsets = b.expr(held).filter(extends).map_or(held, |expr| expr.args[0]);
+                (b.i64(0), Lanes::Scattered(offsets))
             }
-        }
-    }
-
-    fn reverse(&mut self, value: Value) -> Value {
-        let ty = self.cx.b.ty(value);
-        if !ty.is_vector() {
-            return value;
-        }
-        self.cx.b.emit(Op::Pick { start: i16::from(ty.lanes) - 1, step: -1 }, &[value, value], ty)
+        };
+        Access { mem: old.mem, index, lanes, guard }
     }
 }

@@ -16,7 +16,7 @@ impl<'a> Widener<'a> {
         let conds = self.each_row(|this, row| this.held(branch.cond, row));
         let slots = self.slots(&branch.results);
         let arms = [(true, &branch.then), (false, &branch.otherwise)];
-        let values = if self.agrees(branch.cond) {
+        let values = if self.stride(branch.cond) == Some(0) && conds.iter().all(|&cond| cond == conds[0]) {
             let [then, otherwise] = arms.map(|(truth, arm)| {
                 self.cx.b.open_if(conds[0], truth);
                 if truth && branch.rare {

@@ -139,6 +139,14 @@ impl<'a> Widener<'a> {
 
     fn pure(&mut self, value: Value, expr: Expr, row: usize) -> Value {
         let ty = self.cx.old.ty(value).scalar;
+        if expr.op == Op::First {
+            let lane = self.cx.b.i64(0);
+            return self.lane(expr.args[0], row, lane);
+        }
+        if expr.op == Op::Any {
+            let rows = self.each_row(|this, row| this.held(expr.args[0], row));
+            return self.any(rows);
+        }
         if self.stride(value).is_some() {
             let operands: Rows = expr.operands().iter().map(|&operand| self.held(operand, row)).collect();
             return self.cx.b.emit(expr.op, &operands, ty);
@@ -235,7 +243,7 @@ impl<'a> Widener<'a> {
             return self.cx.b.binary(Op::Add, held, offset);
         }
         // Converting one lane is cheaper than converting them all.
-        if let Some(Expr { op: op @ (Op::SExt | Op::ZExt), args: [inner, ..] }) = self.cx.old.expr(old) {
+        if let Some(Expr { op: op @ (Op::SExt | Op::Extend | Op::ZExt), args: [inner, ..] }) = self.cx.old.expr(old) {
             let inner = self.lane(inner, row, lane);
             return self.cx.b.cast(op, inner, ty);
         }

@@ -1,0 +1,107 @@
+//! Writes out float32 `exp` and `log`, for which a call costs a CPU as much as the function itself.
+//!
+//! Both are within 2 ulp. The polynomials are Chebyshev fits over the reduced arguments' ranges.
+
+use crate::ir::{Builder, Copier, Inst, MathFn, Mode, Op, Program, Rewrite, Scalar, Value, copier_field};
+
+/// `(exp(r) - 1 - r) / r**2` for `|r| <= ln(2) / 2`, highest power first.
+const EXP: [f64; 5] = [0.001392625, 0.008363233, 0.041666552, 0.16666576, 0.5];
+/// `(log(1 + r) - r) / r**2` for `|r| <= 1 / 3`.
+const LOG: [f64; 9] = [-0.124222, 0.13748309, -0.12288722, 0.14055812, -0.16673316, 0.20007233, -0.24999945, 0.33333272, -0.5];
+/// `ln(2)` in two parts, the first so short that its product with an exponent is exact.
+const LN_2_HIGH: f64 = 0.693359375;
+const LN_2_LOW: f64 = std::f64::consts::LN_2 - LN_2_HIGH;
+const MANTISSA_BITS: i64 = 23;
+
+pub fn inline_elementary(program: &Program) -> Program {
+    Inliner { cx: Copier::new(program, Mode::Moving) }.run()
+}
+
+struct Inliner<'a> {
+    cx: Copier<'a>,
+}
+
+impl<'a> Rewrite<'a> for Inliner<'a> {
+    copier_field!('a);
+
+    fn inst(&mut self, inst: &'a Inst) {
+        let &Inst::Let(value) = inst else { return self.copy(inst) };
+        let called = self.cx.old.expr(value).filter(|_| self.cx.old.ty(value).scalar == Scalar::F32);
+        let (build, x): (fn(_, _) -> _, _) = match called.map(|expr| (expr.op, expr.args[0])) {
+            Some((Op::Math(MathFn::Exp), x)) => (exp, self.cx.value(x)),
+            Some((Op::Math(MathFn::Log), x)) => (log, self.cx.value(x)),
+            _ => return self.copy(inst),
+        };
+        let result = build(&mut self.cx.b, x);
+        self.cx.bind(value, result);
+    }
+}
+
+/// `exp(x) = 2**n * exp(r)`, where `n` is the integer nearest to `x / ln(2)`.
+fn exp(b: &mut Builder, x: Value) -> Value {
+    // Past these the result is 0 or infinite. A NaN fails both tests, and so passes through.
+    let [low, high] = [-105.0, 89.0].map(|bound| float(b, bound));
+    let below = b.binary(Op::FLt, x, low);
+    let x = b.select(below, low, x);
+    let above = b.binary(Op::FLt, high, x);
+    let x = b.select(above, high, x);
+    // Adding this leaves the nearest integer in the low bits.
+    let rounder = float(b, f64::from(3 << (MANTISSA_BITS - 1)));
+    let rounded = scaled(b, x, std::f64::consts::LOG2_E, rounder);
+    let n = b.binary(Op::FSub, rounded, rounder);
+    let r = [-LN_2_HIGH, -LN_2_LOW].into_iter().fold(x, |r, part| scaled(b, n, part, r));
+    let (grown, one) = (series(b, r, &EXP), float(b, 1.0));
+    let near_one = b.binary(Op::FAdd, grown, one);
+    // In two steps, so that each factor is a normal number although the result may not be.
+    let [whole, zero] = [rounded, rounder].map(|value| b.cast(Op::Bitcast, value, Scalar::I32));
+    let n = b.binary(Op::Sub, whole, zero);
+    let half = b.with_constant(Op::AShr, n, 1);
+    [half, b.binary(Op::Sub, n, half)].into_iter().fold(near_one, |result, exponent| {
+        let biased = b.with_constant(Op::Add, exponent, 127);
+        let bits = b.with_constant(Op::Shl, biased, MANTISSA_BITS);
+        let factor = b.cast(Op::Bitcast, bits, Scalar::F32);
+        b.binary(Op::FMul, result, factor)
+    })
+}
+
+/// `log(x) = n * ln(2) + log(m)`, where `m` lies between 2/3 and 4/3.
+fn log(b: &mut Builder, x: Value) -> Value {
+    let [zero, one, least, boost] = [0.0, 1.0, f32::MIN_POSITIVE.into(), f64::from(1 << MANTISSA_BITS)].map(|value| float(b, value));
+    let (subnormal, boosted) = (b.binary(Op::FLt, x, least), b.binary(Op::FMul, x, boost));
+    let normal = b.select(subnormal, boosted, x);
+    let bits = b.cast(Op::Bitcast, normal, Scalar::I32);
+    let from_two_thirds = b.with_constant(Op::Sub, bits, (2f32 / 3.0).to_bits().into());
+    let exponent = b.with_constant(Op::And, from_two_thirds, -1 << MANTISSA_BITS);
+    let m = b.binary(Op::Sub, bits, exponent);
+    let m = b.cast(Op::Bitcast, m, Scalar::F32);
+    let n = b.with_constant(Op::AShr, from_two_thirds, MANTISSA_BITS);
+    let unboosted = b.with_constant(Op::Sub, n, MANTISSA_BITS);
+    let n = b.select(subnormal, unboosted, n);
+    let (n, r) = (b.cast(Op::SToF, n, Scalar::F32), b.binary(Op::FSub, m, one));
+    let of_m = series(b, r, &LOG);
+    let result = [LN_2_LOW, LN_2_HIGH].into_iter().fold(of_m, |sum, part| scaled(b, n, part, sum));
+    let [infinity, minus_infinity, nan] = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN].map(|value| float(b, value));
+    let [finite, positive, is_zero] = [(Op::FLt, x, infinity), (Op::FLt, zero, x), (Op::FEq, x, zero)].map(|(op, a, c)| b.binary(op, a, c));
+    let (if_positive, if_not) = (b.select(finite, result, x), b.select(is_zero, minus_infinity, nan));
+    b.select(positive, if_positive, if_not)
+}
+
+/// `r + r**2 * polynomial(r)`.
+fn series(b: &mut Builder, r: Value, coefficients: &[f64]) -> Value {
+    let tail = coefficients[1..].iter().fold(float(b, coefficients[0]), |sum, &coefficient| {
+        let coefficient = float(b, coefficient);
+        b.emit(Op::MulAdd, &[sum, r, coefficient], Scalar::F32)
+    });
+    let square = b.binary(Op::FMul, r, r);
+    b.emit(Op::MulAdd, &[tail, square, r], Scalar::F32)
+}
+
+/// `x * factor + sum`.
+fn scaled(b: &mut Builder, x: Value, factor: f64, sum: Value) -> Value {
+    let factor = float(b, factor);
+    b.emit(Op::MulAdd, &[x, factor, sum], Scalar::F32)
+}
+
+fn float(b: &mut Builder, value: f64) -> Value {
+    b.float(Scalar::F32, value)
+}
