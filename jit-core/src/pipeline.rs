@@ -69,9 +69,17 @@ impl Specialisation {
         Ok(Variant { program, interface, item: self.item, tile, fastmath: self.options.fastmath, exclusive })
     }
 
-    fn for_cpu(&self, mut program: Program, facts: &Facts, aliasing: Aliasing, tiling: Tiling) -> (Program, Tiling) {
+    fn for_cpu(
+        &self,
+        mut program: Program,
+        facts: &Facts,
+        aliasing: Aliasing,
+        tiling: Tiling,
+    ) -> (Program, Tiling) {
         program = passes::inline_elementary(&program);
-        if let Some(separated) = (tiling.lanes > 1).then(|| passes::separate_interior(&program, tiling.axis, aliasing)).flatten() {
+        if let Some(separated) =
+            (tiling.lanes > 1).then(|| passes::separate_interior(&program, tiling.axis, aliasing)).flatten()
+        {
             program = separated;
             passes::prune(&mut program);
         }
@@ -79,7 +87,10 @@ impl Specialisation {
         if program.body.any_effect(Effect::is_barrier) {
             program = passes::converge(&program, self.item, None);
         }
-        program = passes::cheapen_checks(&program, (tiling.lanes > 1).then(|| Variance::new(&program, tiling.axis)));
+        program = passes::cheapen_checks(
+            &program,
+            (tiling.lanes > 1).then(|| Variance::new(&program, tiling.axis)),
+        );
         passes::prune(&mut program);
         let tiling = tiling::choose_rows(&program, self, facts, tiling);
         if self.prints {

@@ -147,7 +147,8 @@ impl Estimate<'_> {
             Inst::Do(_, effect) => {
                 let Some(access) = effect.access().filter(|_| self.lanes > 1.0) else { return 1.0 };
                 // A private array's items lie side by side.
-                let reach = if self.program.memory(access.mem).space == Space::Private { 0 } else { MAX_INTERLEAVE };
+                let reach =
+                    if self.program.memory(access.mem).space == Space::Private { 0 } else { MAX_INTERLEAVE };
                 let stride = self.variance.stride(access.index).filter(|stride| stride.abs() <= reach);
                 stride.map_or(GATHERED_LANE * self.lanes, |stride| (2 * stride.abs() - 1).max(1) as f64)
             }

@@ -42,7 +42,9 @@ impl Claims {
     /// The sizes that every value in `interval` fits.
     pub fn fitting(interval: Interval) -> Self {
         let signed = Self::FITS_I32.when(interval.within(i32::MIN.into(), i32::MAX.into()));
-        signed | Self::FITS_U32.when(interval.within(0, u32::MAX.into())) | Self::ROOMY.when(interval.within(-ROOMY, ROOMY))
+        signed
+            | Self::FITS_U32.when(interval.within(0, u32::MAX.into()))
+            | Self::ROOMY.when(interval.within(-ROOMY, ROOMY))
     }
 
     fn when(self, holds: bool) -> Self {

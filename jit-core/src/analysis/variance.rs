@@ -177,7 +177,8 @@ impl Analysis<'_> {
             Op::Select => b.or(c).under(a).stride,
             _ => None,
         };
-        let guessed = || guess(self.program, expr, [a, b, c].map(|operand| operand.stride)).filter(|_| self.hopeful);
+        let guessed =
+            || guess(self.program, expr, [a, b, c].map(|operand| operand.stride)).filter(|_| self.hopeful);
         // `Any` looks at every row of its tile.
         let axes = if expr.op == Op::Any { EVERY_AXIS } else { general.axes };
         Variation { axes, stride: general.stride.or_else(linear).or_else(guessed) }
@@ -195,13 +196,26 @@ fn guess(program: &Program, expr: Expr, [a, b, c]: [Option<i64>; 3]) -> Option<i
     let long = |period: Option<i64>| b == Some(0) && period.is_none_or(|period| period >= MIN_PERIOD);
     match expr.op {
         Op::SMin | Op::SMax | Op::UMin | Op::UMax => Some(either(a?, b?)),
-        Op::Select if a != Some(0) && program.ty(expr.args[1]).scalar >= Scalar::I32 => Some(either(b?, c?)).filter(|&stride| stride != 0),
+        Op::Select if a != Some(0) && program.ty(expr.args[1]).scalar >= Scalar::I32 => {
+            Some(either(b?, c?)).filter(|&stride| stride != 0)
+        }
         Op::Wrap if b == Some(0) => a,
-        Op::SExt | Op::ZExt if program.ty(expr.args[0]).scalar == Scalar::I32 => a.filter(|stride| stride.abs() <= MAX_EXTENDED),
+        Op::SExt | Op::ZExt if program.ty(expr.args[0]).scalar == Scalar::I32 => {
+            a.filter(|stride| stride.abs() <= MAX_EXTENDED)
+        }
         Op::FloorMod | Op::URem if long(constant) => a,
         Op::FloorDiv | Op::UDiv if long(constant) => a.map(|_| 0),
-        Op::And if constant.is_some_and(|mask| (MIN_PERIOD - 1..1 << 30).contains(&mask) && mask & (mask + 1) == 0) => a,
-        Op::AShr | Op::LShr if constant.is_some_and(|count| (MIN_PERIOD.ilog2().into()..30).contains(&count)) => a.map(|_| 0),
+        Op::And
+            if constant
+                .is_some_and(|mask| (MIN_PERIOD - 1..1 << 30).contains(&mask) && mask & (mask + 1) == 0) =>
+        {
+            a
+        }
+        Op::AShr | Op::LShr
+            if constant.is_some_and(|count| (MIN_PERIOD.ilog2().into()..30).contains(&count)) =>
+        {
+            a.map(|_| 0)
+        }
         _ => None,
     }
 }

@@ -21,7 +21,10 @@ impl Builder {
             self.fold_unary(expr.op, a, ty)
         } else if let Op::Pick { start, step } = expr.op {
             let whole = step == 1 && self.ty(a) == ty;
-            [(0, a), (ty.lanes.into(), b)].into_iter().find(|&(first, _)| whole && start == first).map(|(_, operand)| operand)
+            [(0, a), (ty.lanes.into(), b)]
+                .into_iter()
+                .find(|&(first, _)| whole && start == first)
+                .map(|(_, operand)| operand)
         } else if expr.op.arity() != 2 || expr.op == Op::Extract {
             None
         } else if let Some(bits) = self.bits(b) {
@@ -48,7 +51,9 @@ impl Builder {
         }
         if let Op::Pick { start, step } = expr.op {
             let both = u128::from(a) | u128::from(self.mask_of(expr.args[1])?) << self.ty(expr.args[0]).lanes;
-            let lane = |lane: u8| (both.checked_shr((start + step * i16::from(lane)) as u32).unwrap_or(0) as u64 & 1) << lane;
+            let lane = |lane: u8| {
+                (both.checked_shr((start + step * i16::from(lane)) as u32).unwrap_or(0) as u64 & 1) << lane
+            };
             return Some(self.mask(ty.lanes, (0..ty.lanes).map(lane).sum()));
         }
         if !matches!(expr.op, Op::And | Op::Or | Op::Xor) {

@@ -17,7 +17,9 @@ mod verify;
 pub use builder::{Builder, Mode};
 pub use evaluate::evaluate;
 pub use idioms::{Coordinate, Counting};
-pub use inst::{Access, AtomicOp, Block, Effect, HostCall, If, Inst, Lanes, Loop, MAX_INTERLEAVE, Order, Scope, Sync};
+pub use inst::{
+    Access, AtomicOp, Block, Effect, HostCall, If, Inst, Lanes, Loop, MAX_INTERLEAVE, Order, Scope, Sync,
+};
 pub use op::{Expr, MathFn, Op, ROOMY};
 pub(crate) use rewrite::copier_field;
 pub use rewrite::{Copier, Rewrite, simplify};

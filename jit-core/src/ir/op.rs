@@ -190,8 +190,8 @@ impl Op {
         use Op::*;
         match self {
             Const(_) | Mask(_) | Iota | Word(_) | Param(_) | Id(_) | GroupId(_) | Slot => 0,
-            FNeg | First | Any | Trunc | SExt | Extend | ZExt | SToF | UToF | FToS | FToU | FCast | Bitcast | HalfToFloat
-            | FloatToHalf | Splat | MaskBits | TrailingZeros => 1,
+            FNeg | First | Any | Trunc | SExt | Extend | ZExt | SToF | UToF | FToS | FToU | FCast
+            | Bitcast | HalfToFloat | FloatToHalf | Splat | MaskBits | TrailingZeros => 1,
             Add
             | Sub
             | Mul

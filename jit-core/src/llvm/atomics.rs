@@ -1,7 +1,10 @@
 //! Atomic operations and fences.
 
 use inkwell::values::{AsValueRef, BasicValue, InstructionOpcode as Code, InstructionValue};
-use llvm_sys::core::{LLVMBuildAtomicCmpXchg, LLVMBuildAtomicRMW, LLVMBuildFence, LLVMGetSyncScopeID, LLVMSetAtomicSyncScopeID, LLVMSetOrdering};
+use llvm_sys::core::{
+    LLVMBuildAtomicCmpXchg, LLVMBuildAtomicRMW, LLVMBuildFence, LLVMGetSyncScopeID, LLVMSetAtomicSyncScopeID,
+    LLVMSetOrdering,
+};
 use llvm_sys::prelude::LLVMValueRef;
 use llvm_sys::{LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as Update};
 

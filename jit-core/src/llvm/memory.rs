@@ -62,7 +62,8 @@ impl<'c> Lowering<'_, 'c> {
         let loaded = self.by_mask(access, ty, false, |this, mask| {
             let e = &this.e;
             let Some(window) = window else { return this.gather(access, address, ty, mask).map(Some) };
-            let whole = mask.is_none() && (window.stride.abs() == 1 || this.target.masking_is_slow(ty.scalar.bytes(), false));
+            let whole = mask.is_none()
+                && (window.stride.abs() == 1 || this.target.masking_is_slow(ty.scalar.bytes(), false));
             let span = if whole {
                 let reach = ty.scalar.times(window.len() + 1 - window.stride.unsigned_abs() as u8);
                 let span = e.builder.build_load(e.ty(reach), address.into_pointer_value(), "")?;
@@ -70,9 +71,15 @@ impl<'c> Lowering<'_, 'c> {
             } else {
                 let wide = ty.scalar.times(window.len());
                 let operands = [address, this.spaced_mask(window, mask)?, e.constant(wide, 0)];
-                this.masked("load", wide, &operands, 0)?.ok_or_else(|| left_over("a load without a result"))?
+                this.masked("load", wide, &operands, 0)?
+                    .ok_or_else(|| left_over("a load without a result"))?
             };
-            if window.stride == 1 { Ok(span) } else { e.shuffle(span, span, ty.lanes, |lane| window.place(lane)) }.map(Some)
+            if window.stride == 1 {
+                Ok(span)
+            } else {
+                e.shuffle(span, span, ty.lanes, |lane| window.place(lane))
+            }
+            .map(Some)
         })?;
         loaded.ok_or_else(|| left_over("a load without a result"))
     }
@@ -83,13 +90,28 @@ impl<'c> Lowering<'_, 'c> {
         let stored = self.by_mask(access, ty, true, |this, mask| {
             let e = &this.e;
             let Some(window) = window else {
-                return this.masked("scatter", ty, &[value, address, mask.unwrap_or(e.constant(ty.of(Scalar::Bool), 1))], 1);
+                return this.masked(
+                    "scatter",
+                    ty,
+                    &[value, address, mask.unwrap_or(e.constant(ty.of(Scalar::Bool), 1))],
+                    1,
+                );
             };
-            let span = if window.stride == 1 { value } else { e.shuffle(value, value, window.len(), |place| window.lane(place))? };
+            let span = if window.stride == 1 {
+                value
+            } else {
+                e.shuffle(value, value, window.len(), |place| window.lane(place))?
+            };
             if mask.is_none() && window.stride.abs() == 1 {
-                return aligned(Some(e.builder.build_store(address.into_pointer_value(), span)?), ty).map(|()| None);
+                return aligned(Some(e.builder.build_store(address.into_pointer_value(), span)?), ty)
+                    .map(|()| None);
             }
-            this.masked("store", ty.scalar.times(window.len()), &[span, address, this.spaced_mask(window, mask)?], 1)
+            this.masked(
+                "store",
+                ty.scalar.times(window.len()),
+                &[span, address, this.spaced_mask(window, mask)?],
+                1,
+            )
         });
         stored.map(drop)
     }
@@ -100,22 +122,36 @@ impl<'c> Lowering<'_, 'c> {
         Ok(match (access.lanes, window(access, ty).map_or(0, Window::lead)) {
             (Lanes::Scattered(offsets), _) => self.e.offset(ty.scalar, first, self.value(offsets)?),
             (Lanes::Adjacent | Lanes::Spaced(_), 0) => first,
-            (Lanes::Adjacent | Lanes::Spaced(_), lead) => self.e.offset(ty.scalar, first, self.e.constant(Scalar::I64, -lead as u64)),
+            (Lanes::Adjacent | Lanes::Spaced(_), lead) => {
+                self.e.offset(ty.scalar, first, self.e.constant(Scalar::I64, -lead as u64))
+            }
         })
     }
 
     /// Does `work` if a scalar guard holds. It gives a value of type `result`, which is otherwise zero.
-    pub(super) fn guarded(&mut self, guard: Value, result: Option<Type>, work: impl Fn(&mut Self) -> Result<Option<Val<'c>>>) -> Result<Option<Val<'c>>> {
+    pub(super) fn guarded(
+        &mut self,
+        guard: Value,
+        result: Option<Type>,
+        work: impl Fn(&mut Self) -> Result<Option<Val<'c>>>,
+    ) -> Result<Option<Val<'c>>> {
         if self.program.truth(guard) == Some(true) {
             return work(self);
         }
         let nothing = result.map(|ty| self.e.constant(ty, 0));
-        let side = |this: &mut Self, truth| Ok(if truth { work(this)? } else { nothing }.into_iter().collect());
+        let side =
+            |this: &mut Self, truth| Ok(if truth { work(this)? } else { nothing }.into_iter().collect());
         Ok(self.either(self.value(guard)?, None, side)?.pop())
     }
 
     /// Does an access in the cheapest way that its guard allows. `work` is given no mask if every lane is on.
-    fn by_mask(&mut self, access: &Access, ty: Type, stores: bool, work: impl Fn(&mut Self, Option<Val<'c>>) -> Result<Option<Val<'c>>>) -> Result<Option<Val<'c>>> {
+    fn by_mask(
+        &mut self,
+        access: &Access,
+        ty: Type,
+        stores: bool,
+        work: impl Fn(&mut Self, Option<Val<'c>>) -> Result<Option<Val<'c>>>,
+    ) -> Result<Option<Val<'c>>> {
         if !self.program.ty(access.guard).is_vector() || self.program.truth(access.guard).is_some() {
             return self.guarded(access.guard, (!stores).then_some(ty), |this| work(this, None));
         }
@@ -126,34 +162,64 @@ impl<'c> Lowering<'_, 'c> {
         }
         let all = self.e.constant(Scalar::I64, u64::MAX >> (64 - ty.lanes));
         let full = self.e.compare(LLVMIntPredicate::LLVMIntEQ, self.mask_bits(mask)?, all);
-        Ok(self.either(full, Some(true), |this, full| Ok(work(this, (!full).then_some(mask))?.into_iter().collect()))?.pop())
+        Ok(self
+            .either(full, Some(true), |this, full| {
+                Ok(work(this, (!full).then_some(mask))?.into_iter().collect())
+            })?
+            .pop())
     }
 
-    fn gather(&self, access: &Access, addresses: Val<'c>, ty: Type, mask: Option<Val<'c>>) -> Result<Val<'c>> {
+    fn gather(
+        &self,
+        access: &Access,
+        addresses: Val<'c>,
+        ty: Type,
+        mask: Option<Val<'c>>,
+    ) -> Result<Val<'c>> {
         let (e, words) = (&self.e, ty.of(Scalar::I32));
         let mask = mask.unwrap_or(e.constant(ty.of(Scalar::Bool), 1));
-        let gather = |ty: Type, addresses| self.masked("gather", ty, &[addresses, mask, e.constant(ty, 0)], 0)?.ok_or_else(|| left_over("a gather without a result"));
-        let (Lanes::Scattered(offsets), true) = (access.lanes, ty.scalar < Scalar::I32) else { return gather(ty, addresses) };
+        let gather = |ty: Type, addresses| {
+            self.masked("gather", ty, &[addresses, mask, e.constant(ty, 0)], 0)?
+                .ok_or_else(|| left_over("a gather without a result"))
+        };
+        let (Lanes::Scattered(offsets), true) = (access.lanes, ty.scalar < Scalar::I32) else {
+            return gather(ty, addresses);
+        };
         // No processor gathers small elements. The aligned word around one is always in the same page.
-        let (start, int) = (e.offset(ty.scalar, self.base(access)?, self.value(access.index)?), self.program.ty(offsets));
-        let skew = e.binary(Code::And, e.cast(Code::PtrToInt, start, e.ty(int.scalar))?, e.constant(int.scalar, 3))?;
+        let (start, int) =
+            (e.offset(ty.scalar, self.base(access)?, self.value(access.index)?), self.program.ty(offsets));
+        let skew =
+            e.binary(Code::And, e.cast(Code::PtrToInt, start, e.ty(int.scalar))?, e.constant(int.scalar, 3))?;
         let base = e.offset(Scalar::I8, start, e.binary(Code::Sub, e.constant(int.scalar, 0), skew)?);
         // Split before adding, so that the sum cannot wrap. `per_word` elements make a word.
         let (offsets, per_word) = (self.value(offsets)?, 4 / ty.scalar.bytes() as u64);
         let within = e.binary(Code::And, offsets, e.constant(int, per_word - 1))?;
-        let bytes = e.binary(Code::Add, e.binary(Code::Mul, within, e.constant(int, 4 / per_word))?, e.splat(skew, int)?)?;
+        let bytes = e.binary(
+            Code::Add,
+            e.binary(Code::Mul, within, e.constant(int, 4 / per_word))?,
+            e.splat(skew, int)?,
+        )?;
         let word = e.binary(Code::AShr, offsets, e.constant(int, per_word.ilog2().into()))?;
         let word = e.binary(Code::Add, word, e.binary(Code::LShr, bytes, e.constant(int, 2))?)?;
-        let bits = e.binary(Code::Shl, e.binary(Code::And, bytes, e.constant(int, 3))?, e.constant(int, 3))?;
+        let bits =
+            e.binary(Code::Shl, e.binary(Code::And, bytes, e.constant(int, 3))?, e.constant(int, 3))?;
         let bits = if int == words { bits } else { e.cast(Code::Trunc, bits, e.ty(words))? };
-        e.cast(Code::Trunc, e.binary(Code::LShr, gather(words, e.offset(Scalar::I32, base, word))?, bits)?, e.ty(ty))
+        e.cast(
+            Code::Trunc,
+            e.binary(Code::LShr, gather(words, e.offset(Scalar::I32, base, word))?, bits)?,
+            e.ty(ty),
+        )
     }
 
     /// A mask for each place in a window.
     fn spaced_mask(&self, window: Window, mask: Option<Val<'c>>) -> Result<Val<'c>> {
         let [off, on] = [0, 1].map(|bits| self.e.constant(Scalar::Bool.times(window.lanes), bits));
         let mask = mask.unwrap_or(on);
-        if window.stride == 1 { Ok(mask) } else { self.e.shuffle(mask, off, window.len(), |place| window.lane(place)) }
+        if window.stride == 1 {
+            Ok(mask)
+        } else {
+            self.e.shuffle(mask, off, window.len(), |place| window.lane(place))
+        }
     }
 
     /// Calls `llvm.masked.<name>`, of whose operands the one at `pointer` is the address.
@@ -161,12 +227,19 @@ impl<'c> Lowering<'_, 'c> {
         let data = self.e.ty(ty);
         let name = format!("llvm.masked.{name}.{}.{}", mangled(data), mangled(operands[pointer].get_type()));
         let site = self.e.call_site(&name, (pointer == 0).then_some(data), operands)?;
-        site.add_attribute(AttributeLoc::Param(pointer as u32), self.e.attribute("align", ty.scalar.bytes() as u64));
+        site.add_attribute(
+            AttributeLoc::Param(pointer as u32),
+            self.e.attribute("align", ty.scalar.bytes() as u64),
+        );
         Ok(site.try_as_basic_value().basic())
     }
 
     fn base(&self, access: &Access) -> Result<Val<'c>> {
-        self.entry.memories.get(&access.mem).map(|&base| base.into()).ok_or_else(|| left_over("a memory without an address"))
+        self.entry
+            .memories
+            .get(&access.mem)
+            .map(|&base| base.into())
+            .ok_or_else(|| left_over("a memory without an address"))
     }
 }
 
@@ -183,4 +256,3 @@ pub(super) fn aligned(instruction: Option<InstructionValue<'_>>, ty: Type) -> Re
     let instruction = instruction.ok_or_else(|| left_over("an access that is no instruction"))?;
     instruction.set_alignment(ty.scalar.bytes() as u32).map_err(|error| Error(error.to_string()))
 }
-

@@ -1,7 +1,7 @@
 //! The one lowering of the IR to an LLVM module. A [`Target`] supplies what differs between machines.
 
-pub mod device;
 mod atomics;
+pub mod device;
 mod emitter;
 mod memory;
 mod operations;

@@ -6,7 +6,9 @@
 //!   as negative indices are rare.
 
 use crate::analysis::{LoopScope, Variance};
-use crate::ir::{Block, Copier, Effect, If, Inst, Loop, Mode, Op, Program, Rewrite, Scalar, Value, copier_field, deeper};
+use crate::ir::{
+    Block, Copier, Effect, If, Inst, Loop, Mode, Op, Program, Rewrite, Scalar, Value, copier_field, deeper,
+};
 
 /// The largest loop that is worth copying.
 const MAX_SIZE: usize = 200;
@@ -16,7 +18,8 @@ const MAX_SPAN: i64 = 1 << 40;
 
 /// `variance` is given if items will become lanes, for which wrapping an index costs no more than testing it.
 pub fn cheapen_checks(program: &Program, variance: Option<Variance>) -> Program {
-    Cheapener { cx: Copier::new(program, Mode::Trusting), variance, proven: Vec::new(), in_slow_copy: false }.run()
+    Cheapener { cx: Copier::new(program, Mode::Trusting), variance, proven: Vec::new(), in_slow_copy: false }
+        .run()
 }
 
 struct Cheapener<'a> {
@@ -43,7 +46,9 @@ impl<'a> Rewrite<'a> for Cheapener<'a> {
         let mut rebound = Vec::new();
         for inst in &block.insts {
             let test = self.test(inst).filter(|test| test.position != test.index && !self.in_slow_copy);
-            let is_scalar = |test: &Test| self.variance.as_ref().is_none_or(|variance| variance.stride(test.index) == Some(0));
+            let is_scalar = |test: &Test| {
+                self.variance.as_ref().is_none_or(|variance| variance.stride(test.index) == Some(0))
+            };
             match test.filter(is_scalar) {
                 Some(test) => rebound.extend(self.test_unwrapped(inst, test)),
                 None => deeper(|| self.inst(inst)),
@@ -56,14 +61,21 @@ impl<'a> Rewrite<'a> for Cheapener<'a> {
 
     fn inst(&mut self, inst: &'a Inst) {
         match inst {
-            Inst::Let(value) => match self.proven.iter().find(|test| [test.ok, test.position].contains(value) && *value != test.index) {
+            Inst::Let(value) => match self
+                .proven
+                .iter()
+                .find(|test| [test.ok, test.position].contains(value) && *value != test.index)
+            {
                 Some(test) => {
-                    let new = if *value == test.ok { self.cx.b.bool(true) } else { self.cx.value(test.index) };
+                    let new =
+                        if *value == test.ok { self.cx.b.bool(true) } else { self.cx.value(test.index) };
                     self.cx.bind(*value, new);
                 }
                 None => self.copy(inst),
             },
-            Inst::Loop(repeat) if !self.in_slow_copy && self.is_worth_copying(inst, repeat) => self.repeat(inst, repeat),
+            Inst::Loop(repeat) if !self.in_slow_copy && self.is_worth_copying(inst, repeat) => {
+                self.repeat(inst, repeat)
+            }
             _ => self.copy(inst),
         }
     }
@@ -79,7 +91,8 @@ impl<'a> Cheapener<'a> {
 
     /// Gives what the values that it changes were before, as they only change to the end of the block.
     fn test_unwrapped(&mut self, check: &'a Inst, test: Test) -> Vec<(Value, Value)> {
-        let [ok, position, index, extent] = [test.ok, test.position, test.index, test.extent].map(|value| self.cx.value(value));
+        let [ok, position, index, extent] =
+            [test.ok, test.position, test.index, test.extent].map(|value| self.cx.value(value));
         if self.cx.b.truth(ok).is_some() {
             self.copy(check);
             return Vec::new();
@@ -88,8 +101,10 @@ impl<'a> Cheapener<'a> {
         self.cx.b.open_if(outside, true);
         self.cx.b.seal();
         self.copy(check);
-        let (then, otherwise) = (self.cx.b.close(vec![position]), Block { insts: Vec::new(), yields: vec![index] });
-        let settled = self.cx.b.place_branch(If { cond: outside, then, otherwise, results: Vec::new(), rare: true });
+        let (then, otherwise) =
+            (self.cx.b.close(vec![position]), Block { insts: Vec::new(), yields: vec![index] });
+        let settled =
+            self.cx.b.place_branch(If { cond: outside, then, otherwise, results: Vec::new(), rare: true });
         self.cx.b.assume(ok, true);
         self.cx.bind(test.position, settled[0]);
         vec![(test.position, position)]
@@ -108,11 +123,15 @@ impl<'a> Cheapener<'a> {
         if let Some((counter, ends)) = self.ends(repeat, &scope) {
             // Checks under a branch are left alone: the branch may be what keeps their index in range.
             for test in repeat.body.insts.iter().filter_map(|inst| self.test(inst)).collect::<Vec<_>>() {
-                let steady = scope.slope(self.cx.old, test.index, counter).is_some_and(|slope| slope.abs() <= MAX_SLOPE);
+                let steady = scope
+                    .slope(self.cx.old, test.index, counter)
+                    .is_some_and(|slope| slope.abs() <= MAX_SLOPE);
                 if steady && scope.holds(test.ok) && !scope.holds(test.extent) {
                     for index in ends.map(|end| scope.given(&mut self.cx, &[(counter, end)], test.index)) {
                         let extent = self.cx.value(test.extent);
-                        let within = index.map(|index| self.cx.b.binary(Op::ULt, index, extent)).unwrap_or_else(|| self.cx.b.bool(false));
+                        let within = index
+                            .map(|index| self.cx.b.binary(Op::ULt, index, extent))
+                            .unwrap_or_else(|| self.cx.b.bool(false));
                         safe = self.cx.b.and(safe, within);
                     }
                     proven.push(test);
@@ -128,7 +147,11 @@ impl<'a> Cheapener<'a> {
         let cond = self.cx.b.not(safe);
         let [then, otherwise] = [true, false].map(|slow| {
             self.cx.b.open();
-            if slow { self.cx.b.seal() } else { self.proven.clone_from(&proven) }
+            if slow {
+                self.cx.b.seal()
+            } else {
+                self.proven.clone_from(&proven)
+            }
             self.in_slow_copy = slow;
             self.copy(inst);
             let yields = self.cx.values(&repeat.results);
@@ -147,7 +170,10 @@ impl<'a> Cheapener<'a> {
             conjuncts.extend(old.operands_of(cond, Op::And).iter().flat_map(|operands| &operands[..2]));
             let Some([low, high, _]) = old.operands_of(cond, Op::SLt) else { continue };
             for ((&param, &init), &next) in repeat.params.iter().zip(&repeat.inits).zip(&repeat.body.yields) {
-                let step = old.operands_of(next, Op::Add).filter(|operands| operands[0] == param).and_then(|operands| old.int(operands[1]));
+                let step = old
+                    .operands_of(next, Op::Add)
+                    .filter(|operands| operands[0] == param)
+                    .and_then(|operands| old.int(operands[1]));
                 let limit = match step {
                     Some(1) if low == param => high,
                     Some(-1) if high == param => low,

@@ -7,7 +7,8 @@ use crate::ir::{Builder, Copier, Inst, MathFn, Mode, Op, Program, Rewrite, Scala
 /// `(exp(r) - 1 - r) / r**2` for `|r| <= ln(2) / 2`, highest power first.
 const EXP: [f64; 5] = [0.001392625, 0.008363233, 0.041666552, 0.16666576, 0.5];
 /// `(log(1 + r) - r) / r**2` for `|r| <= 1 / 3`.
-const LOG: [f64; 9] = [-0.124222, 0.13748309, -0.12288722, 0.14055812, -0.16673316, 0.20007233, -0.24999945, 0.33333272, -0.5];
+const LOG: [f64; 9] =
+    [-0.124222, 0.13748309, -0.12288722, 0.14055812, -0.16673316, 0.20007233, -0.24999945, 0.33333272, -0.5];
 /// `ln(2)` in two parts, the first so short that its product with an exponent is exact.
 const LN_2_HIGH: f64 = 0.693359375;
 const LN_2_LOW: f64 = std::f64::consts::LN_2 - LN_2_HIGH;
@@ -66,7 +67,8 @@ fn exp(b: &mut Builder, x: Value) -> Value {
 
 /// `log(x) = n * ln(2) + log(m)`, where `m` lies between 2/3 and 4/3.
 fn log(b: &mut Builder, x: Value) -> Value {
-    let [zero, one, least, boost] = [0.0, 1.0, f32::MIN_POSITIVE.into(), f64::from(1 << MANTISSA_BITS)].map(|value| float(b, value));
+    let [zero, one, least, boost] =
+        [0.0, 1.0, f32::MIN_POSITIVE.into(), f64::from(1 << MANTISSA_BITS)].map(|value| float(b, value));
     let (subnormal, boosted) = (b.binary(Op::FLt, x, least), b.binary(Op::FMul, x, boost));
     let normal = b.select(subnormal, boosted, x);
     let bits = b.cast(Op::Bitcast, normal, Scalar::I32);
@@ -80,8 +82,10 @@ fn log(b: &mut Builder, x: Value) -> Value {
     let (n, r) = (b.cast(Op::SToF, n, Scalar::F32), b.binary(Op::FSub, m, one));
     let of_m = series(b, r, &LOG);
     let result = [LN_2_LOW, LN_2_HIGH].into_iter().fold(of_m, |sum, part| scaled(b, n, part, sum));
-    let [infinity, minus_infinity, nan] = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN].map(|value| float(b, value));
-    let [finite, positive, is_zero] = [(Op::FLt, x, infinity), (Op::FLt, zero, x), (Op::FEq, x, zero)].map(|(op, a, c)| b.binary(op, a, c));
+    let [infinity, minus_infinity, nan] =
+        [f64::INFINITY, f64::NEG_INFINITY, f64::NAN].map(|value| float(b, value));
+    let [finite, positive, is_zero] =
+        [(Op::FLt, x, infinity), (Op::FLt, zero, x), (Op::FEq, x, zero)].map(|(op, a, c)| b.binary(op, a, c));
     let (if_positive, if_not) = (b.select(finite, result, x), b.select(is_zero, minus_infinity, nan));
     b.select(positive, if_positive, if_not)
 }

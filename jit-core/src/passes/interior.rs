@@ -10,7 +10,8 @@ use super::Aliasing;
 use crate::Space;
 use crate::analysis::{self, Variance};
 use crate::ir::{
-    Block, Copier, Effect, Expr, If, Inst, MAX_INTERLEAVE, Mode, Op, Program, ROOMY, Rewrite, Scalar, Value, copier_field, deeper,
+    Block, Copier, Effect, Expr, If, Inst, MAX_INTERLEAVE, Mode, Op, Program, ROOMY, Rewrite, Scalar, Value,
+    copier_field, deeper,
 };
 
 pub fn separate_interior(program: &Program, axis: u8, aliasing: Aliasing) -> Option<Program> {
@@ -19,12 +20,20 @@ pub fn separate_interior(program: &Program, axis: u8, aliasing: Aliasing) -> Opt
     let (mut indices, mut written) = (Vec::new(), vec![false; program.memories.len()]);
     program.body.walk(&mut |inst| {
         let Inst::Do(_, effect) = inst else { return };
-        indices.extend(effect.access().map(|access| access.index).filter(|&index| hoped.stride(index).is_some_and(|stride| stride.abs() <= MAX_INTERLEAVE)));
+        indices.extend(
+            effect
+                .access()
+                .map(|access| access.index)
+                .filter(|&index| hoped.stride(index).is_some_and(|stride| stride.abs() <= MAX_INTERLEAVE)),
+        );
         effect.writes().iter().for_each(|mem| written[mem.index()] = true);
     });
     let mut guessed = analysis::slice(program, indices, gains);
     for (value, guessed) in (0..).map(Value).zip(&mut guessed) {
-        let is_guess = |expr: Expr| hoped.guesses(program, expr) && expr.operands().iter().any(|&operand| hoped.stride(operand) != Some(0));
+        let is_guess = |expr: Expr| {
+            hoped.guesses(program, expr)
+                && expr.operands().iter().any(|&operand| hoped.stride(operand) != Some(0))
+        };
         *guessed &= program.expr(value).is_some_and(is_guess);
     }
     let mut loads = FxHashMap::default();
@@ -79,7 +88,8 @@ impl<'a> Rewrite<'a> for Separator<'a> {
         // Tiles of one group may differ, so a barrier stays outside both copies.
         for run in block.insts.split_inclusive(Inst::has_barrier) {
             let plain = run.len() - usize::from(run.last().is_some_and(Inst::has_barrier));
-            let first = run[..plain].iter().position(|inst| !self.at_edge && self.is_guessed(inst)).unwrap_or(plain);
+            let first =
+                run[..plain].iter().position(|inst| !self.at_edge && self.is_guessed(inst)).unwrap_or(plain);
             deeper(|| {
                 run[..first].iter().for_each(|inst| self.inst(inst));
                 self.both_ways(&run[first..plain]);
@@ -97,14 +107,19 @@ impl<'a> Separator<'a> {
 
     fn both_ways(&mut self, insts: &'a [Inst]) {
         let results: Vec<_> = insts.iter().flat_map(Inst::results).copied().collect();
-        let mut forecast = Forecast { ahead: results.iter().map(|&value| (value, None)).collect(), conditions: Vec::new() };
+        let mut forecast =
+            Forecast { ahead: results.iter().map(|&value| (value, None)).collect(), conditions: Vec::new() };
         let guesses: Vec<_> = results.iter().copied().filter(|value| self.guessed[value.index()]).collect();
-        let guesses: Vec<_> = guesses.into_iter().filter_map(|value| Some((value, self.foresee(&mut forecast, value)?))).collect();
+        let guesses: Vec<_> = guesses
+            .into_iter()
+            .filter_map(|value| Some((value, self.foresee(&mut forecast, value)?)))
+            .collect();
         let Some(all) = forecast.conditions.iter().copied().reduce(|a, b| self.cx.b.and(a, b)) else {
             return insts.iter().for_each(|inst| self.inst(inst));
         };
         // What is linear anyway is made once, so that it is still known to be after the two copies meet.
-        for &value in results.iter().filter(|&&value| self.actual.stride(value).is_some()).collect::<Vec<_>>() {
+        for &value in results.iter().filter(|&&value| self.actual.stride(value).is_some()).collect::<Vec<_>>()
+        {
             if self.cx.old.expr(value).is_some() {
                 self.foresee(&mut forecast, value);
             }
@@ -113,7 +128,11 @@ impl<'a> Separator<'a> {
         let cond = self.cx.b.unary(Op::Any, at_edge);
         let [then, otherwise] = [true, false].map(|at_edge| {
             self.cx.b.open();
-            if at_edge { self.cx.b.seal() } else { self.settled.extend(guesses.iter().copied()) }
+            if at_edge {
+                self.cx.b.seal()
+            } else {
+                self.settled.extend(guesses.iter().copied())
+            }
             self.at_edge = at_edge;
             insts.iter().for_each(|inst| self.inst(inst));
             let yields = self.cx.values(&results);
@@ -136,14 +155,17 @@ impl<'a> Separator<'a> {
         let ty = self.cx.old.ty(value);
         if let Some(&load) = self.loads.get(&value) {
             let mut known = true;
-            let load = load.mapped(|operand| self.foresee(forecast, operand).unwrap_or_else(|| {
-                known = false;
-                operand
-            }));
+            let load = load.mapped(|operand| {
+                self.foresee(forecast, operand).unwrap_or_else(|| {
+                    known = false;
+                    operand
+                })
+            });
             return known.then(|| self.cx.b.ask(load, ty));
         }
         let expr = self.cx.old.expr(value)?;
-        let operands: Vec<_> = expr.operands().iter().map(|&operand| self.foresee(forecast, operand)).collect::<Option<_>>()?;
+        let operands: Vec<_> =
+            expr.operands().iter().map(|&operand| self.foresee(forecast, operand)).collect::<Option<_>>()?;
         if !self.guessed[value.index()] {
             return Some(self.cx.b.emit(expr.op, &operands, ty));
         }
@@ -170,7 +192,10 @@ impl<'a> Separator<'a> {
             (Op::SExt | Op::ZExt, _) => {
                 let offset = if old.op == Op::SExt { ROOMY } else { 0 };
                 let shifted = b.with_constant(Op::Add, x, offset);
-                return Some((b.cast(Op::Extend, x, Scalar::I64), b.with_constant(Op::ULe, shifted, ROOMY + offset)));
+                return Some((
+                    b.cast(Op::Extend, x, Scalar::I64),
+                    b.with_constant(Op::ULe, shifted, ROOMY + offset),
+                ));
             }
             (op, &[_, y]) => {
                 // All lanes have the first one's quotient if each is less than the divisor above its multiple.
@@ -178,7 +203,10 @@ impl<'a> Separator<'a> {
                     Op::FloorDiv | Op::FloorMod => (Op::FloorDiv, y),
                     Op::UDiv | Op::URem => (Op::UDiv, y),
                     Op::And => (Op::UDiv, b.with_constant(Op::Add, y, 1)),
-                    _ => (if op == Op::AShr { Op::FloorDiv } else { Op::UDiv }, b.constant(b.ty(x), 1 << b.bits(y)?)),
+                    _ => (
+                        if op == Op::AShr { Op::FloorDiv } else { Op::UDiv },
+                        b.constant(b.ty(x), 1 << b.bits(y)?),
+                    ),
                 };
                 let first = b.unary(Op::First, x);
                 let quotient = b.binary(divides, first, divisor);
@@ -189,7 +217,10 @@ impl<'a> Separator<'a> {
                 let [near, positive] = [b.binary(Op::ULt, rest, divisor), b.binary(Op::SLt, zero, divisor)];
                 let holds = [near, positive].into_iter().fold(after, |all, cond| b.and(all, cond));
                 let sane = b.binary(if divides == Op::FloorDiv { Op::SLe } else { Op::ULe }, multiple, first);
-                return Some((if matches!(op, Op::FloorMod | Op::URem | Op::And) { rest } else { quotient }, b.and(holds, sane)));
+                return Some((
+                    if matches!(op, Op::FloorMod | Op::URem | Op::And) { rest } else { quotient },
+                    b.and(holds, sane),
+                ));
             }
             _ => return None,
         };
@@ -198,7 +229,11 @@ impl<'a> Separator<'a> {
             let (alike, holds) = agreed(b, chooses_first);
             return Some((b.select(alike, first.0, second.0), holds));
         }
-        Some(if Variance::prefers(first.1?, second.1?) { (first.0, chooses_first) } else { (second.0, b.not(chooses_first)) })
+        Some(if Variance::prefers(first.1?, second.1?) {
+            (first.0, chooses_first)
+        } else {
+            (second.0, b.not(chooses_first))
+        })
     }
 }
 

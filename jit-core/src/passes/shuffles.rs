@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 
 use crate::Space;
-use crate::ir::{Access, Copier, Effect, Inst, Lanes, Mem, Mode, Op, Program, Rewrite, Scalar, Var, copier_field};
+use crate::ir::{
+    Access, Copier, Effect, Inst, Lanes, Mem, Mode, Op, Program, Rewrite, Scalar, Var, copier_field,
+};
 
 /// The most vectors that one array may take.
 const MAX_VECTORS: i64 = 32;
@@ -17,12 +19,16 @@ pub fn local_to_registers(program: &Program, lanes: u8) -> Program {
     // For each array, its element type and its reads of single elements, unless it must stay in memory.
     let mut arrays: BTreeMap<Mem, Option<(Scalar, usize)>> = BTreeMap::new();
     program.body.walk(&mut |inst| {
-        let (Inst::Do(Some(value), Effect::Load(access)) | Inst::Do(_, Effect::Store(access, value))) = inst else { return };
+        let (Inst::Do(Some(value), Effect::Load(access)) | Inst::Do(_, Effect::Store(access, value))) = inst
+        else {
+            return;
+        };
         let ty = program.ty(*value);
         if program.memory(access.mem).space == Space::Local {
             let state = arrays.entry(access.mem).or_insert(Some((ty.scalar, 0)));
             let reach = -i64::from(lanes)..(MAX_VECTORS - 1) * i64::from(lanes);
-            let fixed = program.int(access.index).is_some_and(|index| reach.contains(&index)) && access.lanes == Lanes::Adjacent;
+            let fixed = program.int(access.index).is_some_and(|index| reach.contains(&index))
+                && access.lanes == Lanes::Adjacent;
             *state = state
                 .map(|(scalar, singles)| (scalar, singles + usize::from(!ty.is_vector())))
                 .filter(|&(scalar, singles)| fixed && scalar == ty.scalar && singles <= MAX_SINGLE_READS);
@@ -51,20 +57,24 @@ impl<'a> Rewrite<'a> for Shuffler<'a> {
     fn inst(&mut self, inst: &'a Inst) {
         let Inst::Do(result, effect) = inst else { return self.copy(inst) };
         let effect = self.cx.effect(effect);
-        let Some((vars, skew)) = effect.access().and_then(|access| self.locate(access)) else { return self.copy(inst) };
+        let Some((vars, skew)) = effect.access().and_then(|access| self.locate(access)) else {
+            return self.copy(inst);
+        };
         let b = &mut self.cx.b;
         let held = vars.map(|var| b.get(var));
         let (ty, lanes) = (b.ty(held[0]), i16::from(self.lanes));
         if let Effect::Store(access, value) = effect {
             let width = b.ty(value);
             let written = b.mask(self.lanes, u64::MAX >> (64 - width.lanes));
-            let (value, guard) = (b.emit(Op::Splat, &[value], ty), b.emit(Op::Splat, &[access.guard], ty.of(Scalar::Bool)));
+            let (value, guard) =
+                (b.emit(Op::Splat, &[value], ty), b.emit(Op::Splat, &[access.guard], ty.of(Scalar::Bool)));
             let (guard, none) = (b.and(guard, written), b.mask(self.lanes, 0));
             // The row's first lanes end one vector, and its last ones start the next.
             let spans = [(lanes - skew, [none, guard]), (lanes - skew, [guard, none])];
             for ((var, old), (start, guards)) in vars.into_iter().zip(held).zip(spans) {
                 let pick = Op::Pick { start, step: 1 };
-                let (moved, here) = (b.emit(pick, &[value, value], ty), b.emit(pick, &guards, ty.of(Scalar::Bool)));
+                let (moved, here) =
+                    (b.emit(pick, &[value, value], ty), b.emit(pick, &guards, ty.of(Scalar::Bool)));
                 let new = b.select(here, moved, old);
                 b.set(var, new);
             }
@@ -83,7 +93,8 @@ impl<'a> Rewrite<'a> for Shuffler<'a> {
 impl Shuffler<'_> {
     /// The two vectors that an access may touch, and where in the first it starts.
     fn locate(&self, access: &Access) -> Option<([Var; 2], i16)> {
-        let (vars, index, lanes) = (self.arrays.get(&access.mem)?, self.cx.b.int(access.index)?, i64::from(self.lanes));
+        let (vars, index, lanes) =
+            (self.arrays.get(&access.mem)?, self.cx.b.int(access.index)?, i64::from(self.lanes));
         let first = (index.div_euclid(lanes) + 1) as usize;
         Some(([vars[first], vars[first + 1]], index.rem_euclid(lanes) as i16))
     }

@@ -46,7 +46,7 @@ impl Widener<'_> {
                 let ty = self.cx.old.ty(result).scalar;
                 if !fixed {
                     let access = self.locate(access, row, mask);
- return Some(self.cx.b.ask(Effect::Load(access), ty.times(self.tiling.lanes)));
+                    return Some(self.cx.b.ask(Effect::Load(access), ty.times(self.tiling.lanes)));
                 }
                 let access = once(self);
                 let value = self.cx.b.ask(Effect::Load(access), ty);
@@ -73,12 +73,15 @@ impl Widener<'_> {
             Some(1) => (held, Lanes::Adjacent),
             Some(stride) if stride.abs() <= MAX_INTERLEAVE => (held, Lanes::Spaced(stride as i8)),
             Some(stride) => {
-                let small = stride.checked_mul(count.into()).is_some_and(|reach| i32::try_from(reach).is_ok());
+                let small =
+                    stride.checked_mul(count.into()).is_some_and(|reach| i32::try_from(reach).is_ok());
                 let iota = b.emit(Op::Iota, &[], if small { Scalar::I32 } else { Scalar::I64 }.times(count));
                 (held, Lanes::Scattered(b.with_constant(Op::Mul, iota, stride)))
             }
             None => {
-                let extends = |Expr { op, args }: &Expr| matches!(op, Op::SExt | Op::Extend) && b.ty(args[0]).scalar == Scalar::I32;
+                let extends = |Expr { op, args }: &Expr| {
+                    matches!(op, Op::SExt | Op::Extend) && b.ty(args[0]).scalar == Scalar::I32
+                };
                 let offsets = b.expr(held).filter(extends).map_or(held, |expr| expr.args[0]);
                 (b.i64(0), Lanes::Scattered(offsets))
             }

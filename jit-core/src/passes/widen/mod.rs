@@ -243,7 +243,9 @@ impl<'a> Widener<'a> {
             return self.cx.b.binary(Op::Add, held, offset);
         }
         // Converting one lane is cheaper than converting them all.
-        if let Some(Expr { op: op @ (Op::SExt | Op::Extend | Op::ZExt), args: [inner, ..] }) = self.cx.old.expr(old) {
+        if let Some(Expr { op: op @ (Op::SExt | Op::Extend | Op::ZExt), args: [inner, ..] }) =
+            self.cx.old.expr(old)
+        {
             let inner = self.lane(inner, row, lane);
             return self.cx.b.cast(op, inner, ty);
         }
