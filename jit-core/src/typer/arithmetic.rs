@@ -20,9 +20,7 @@ impl Typer<'_> {
         }
         let from = self.number_type(operand, &format!("the operand of `{op}`"))?;
         let inverts = op == UnaryOp::Invert;
-        if let Some(int) = operand.as_constant().and_then(Constant::as_int)
-            && !(inverts && from == ScalarType::BOOL)
-        {
+        if let Some(int) = operand.python_int() {
             return Ok(Val::of(folding::unary(op, int)));
         }
         if inverts && !from.is_integer() {
@@ -50,9 +48,7 @@ impl Typer<'_> {
         let mut ty = promote(left, right);
         if bitwise && (left, right) == (ScalarType::BOOL, ScalarType::BOOL) {
             ty = ScalarType::BOOL;
-        } else if let [Some(a), Some(b)] =
-            [lhs, rhs].map(|side| side.as_constant().and_then(Constant::as_int))
-        {
+        } else if let [Some(a), Some(b)] = [lhs, rhs].map(Val::python_int) {
             let folded = folding::integers(op, a, b)
                 .map_err(|_| self.error("this constant needs more than 128 bits"))?;
             if let Some(constant) = folded {

@@ -28,8 +28,9 @@ impl Typer<'_> {
             Ty::Const(Constant::DType(dtype)) => {
                 (dtype_attribute(*dtype, name), vec!["type", "itemsize", "kind", "name"])
             }
-            Ty::Const(Constant::Int(int)) if &**name == "value" => {
-                (Some(Val::of(Constant::Int(*int))), Vec::new())
+            // An enum's member arrives as its value.
+            Ty::Const(Constant::Int(_) | Constant::Float(_) | Constant::Str(_)) if &**name == "value" => {
+                (Some(value.clone()), Vec::new())
             }
             Ty::Const(Constant::Flag { value, .. }) if &**name == "value" => {
                 (Some(Val::of(Constant::Int((*value).into()))), Vec::new())

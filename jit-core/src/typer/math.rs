@@ -105,7 +105,7 @@ impl Typer<'_> {
 
     pub(super) fn abs(&mut self, x: &Val) -> Result<Val> {
         let ty = self.number_type(x, "the argument of `abs`")?;
-        if let Some(int) = x.as_constant().and_then(Constant::as_int) {
+        if let Some(int) = x.python_int() {
             return Ok(Val::of(Constant::Int(int.wrapping_abs())));
         }
         if ty.is_complex() {

@@ -174,6 +174,11 @@ impl Val {
         if let Ty::Const(constant) = &self.ty { Some(constant) } else { None }
     }
 
+    /// A constant that folds as a Python int. A bool does not: its arithmetic is int64's, known or not.
+    pub fn python_int(&self) -> Option<i128> {
+        self.as_constant().filter(|constant| !matches!(constant, Constant::Bool(_)))?.as_int()
+    }
+
     pub fn is_none(&self) -> bool {
         self.ty == Ty::NONE
     }

@@ -56,7 +56,9 @@ def all_(iterable: Number) -> Number:
     return True
 
 
-def pow_(base: Number, exp: Number, mod: Number) -> Number:
+def pow_(base: Number, exp: Number, mod: Number = None) -> Number:
+    if mod is None:
+        return base**exp
     if mod == 0:
         raise ValueError("pow() 3rd argument cannot be 0")
     if exp < 0:

@@ -46,7 +46,6 @@ __all__ = [
     "reciprocal",
     "rint",
     "round_",
-    "rsqrt",
     "sign",
     "sinc",
     "spacing",
@@ -76,10 +75,6 @@ def reciprocal(x: Number) -> Number:
         return 1 / x
     # NumPy's integer reciprocal truncates toward zero.
     return (1 // abs(x)) * x
-
-
-def rsqrt(x: Number) -> Number:
-    return 1 / math.sqrt(x)
 
 
 def float_power(x1: Number, x2: Number) -> Number:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections import defaultdict
+import enum
 from collections.abc import Generator, Hashable, Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn
@@ -35,6 +35,7 @@ Types = Mapping[str, Mapping[Any, Any]]
 _NO_TYPES: Types = {"merges": {}, "calls": {}}
 # Any of these many atomic operations may have been a turn of a spin loop.
 _ATOMICS_PER_TURN = 64
+_KERNEL_OBJECTS = (Array, Atomic, Item, NdItem, Group, tuple)
 _UNTYPED = INTEGERS | {float, complex, type(None)}
 _WEAK = {np.float64: float, np.complex128: complex}
 
@@ -68,9 +69,9 @@ class Program:
         decorated = isinstance(given, Decorated)
         original: FunctionType = given.py_func if decorated else given
         source = given._source if decorated else source_of(original)
-        merges: dict[tuple[str, Span], set[str]] = defaultdict(set)
-        for (kind, span, _), variables in types["merges"].items():
-            merges[kind, span].update(variables)
+        merges = frozenset(
+            (kind, span, name) for (kind, span, _), names in types["merges"].items() for name in names
+        )
         code = rewrite(source, original.__code__, merges)
         if not str(original.__module__).startswith(_library.__name__):
             self.sources[code] = source
@@ -139,15 +140,22 @@ class Frame:
         return _converted(value, self._merge_type(kind, span, steps, name))
 
     def attribute(self, value: Any, name: str) -> Any:
-        if type(value) in NUMBERS:
-            return _number_attribute(value, name)
-        if isinstance(value, Array | Atomic | Item | NdItem | Group | tuple):
+        if type(value) in NUMBERS or isinstance(value, str):
+            return _scalar_attribute(value, name)
+        if isinstance(value, _KERNEL_OBJECTS):
             return getattr(value, name)
         if isinstance(value, ModuleType) and not hasattr(value, name):
             return _Builtin(f"{prefix_of(value)}.{name}")
         if dtype := dtype_name(value):
             return getattr(np.dtype(dtype), name)
         return self.lift(getattr(value, name))
+
+    def captured(self, value: Any, names: tuple[str, ...]) -> Any:
+        """Follow attributes from a captured name. An enum's member stays one until the end."""
+        for name in names:
+            is_enum = isinstance(value, enum.Enum | enum.EnumType)
+            value = getattr(value, name) if is_enum else self.attribute(self.lift(value), name)
+        return self.lift(value) if is_enum else value
 
     def fail(self, exception: Fault | type[BaseException]) -> NoReturn:
         raise exception if isinstance(exception, Fault) else Fault(exception, "")
@@ -257,7 +265,7 @@ def _weakened(value: Any) -> Any:
     return convert(value, _WEAK.get(type(value), type(value)))
 
 
-def _number_attribute(number: Any, name: str) -> Any:
+def _scalar_attribute(number: Any, name: str) -> Any:
     match name:
         case "real" | "imag":
             return parts(number)[name == "imag"]

@@ -7,16 +7,18 @@ a new first parameter. It and the temporaries have names that no Python source c
 from __future__ import annotations
 
 import ast
+import functools
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from types import CodeType
 from typing import Any
 
 from syclone._source import Source
 
 Span = tuple[int, int, int | None, int | None]
-# For each kind of merge and each node, the variables that may need converting there.
-Merges = Mapping[tuple[str, Span], Iterable[str]]
+# The kind of merge, the node and the name of each variable that may need converting.
+Merges = frozenset[tuple[str, Span, str]]
 
 WHOLE_FUNCTION = (0, 0, 0, 0)
 
@@ -50,6 +52,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
 }
 
 
+@functools.lru_cache(maxsize=128)
 def rewrite(source: Source, original: CodeType, merges: Merges) -> CodeType:
     """Compile `source`. The result has the same globals as `original`, and some of its free variables."""
     limit = sys.getrecursionlimit()
@@ -70,7 +73,9 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, file: str, original: CodeType, merges: Merges) -> None:
         self._file = file
         self._locals = {*original.co_varnames, *original.co_cellvars}
-        self._merges = merges
+        self._merges: dict[tuple[str, Span], list[str]] = defaultdict(list)
+        for kind, span, name in merges:
+            self._merges[kind, span].append(name)
         # The enclosing loops, and the variable that numbers each one's iterations.
         self._loops: list[tuple[ast.stmt, str]] = []
         self._temporaries = 0
@@ -176,6 +181,13 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if not isinstance(node.ctx, ast.Load):
             return node
+        root: ast.expr = node
+        names: list[str] = []
+        while isinstance(root, ast.Attribute):
+            names.insert(0, root.attr)
+            root = root.value
+        if isinstance(root, ast.Name) and root.id not in self._locals:
+            return _call("captured", root, tuple(names))
         return _call("attribute", self.visit(node.value), node.attr)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
