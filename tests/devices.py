@@ -62,7 +62,8 @@ class Device:
                 owner = owner.base
             if id(owner) not in mirrors:
                 raw = owner.ravel(order="K").view(np.uint8)
-                memory = dpctl.memory.MemoryUSMDevice(max(raw.size, 1), queue=self._queue)
+                raw = raw if raw.size else np.zeros(1, np.uint8)
+                memory = dpctl.memory.MemoryUSMDevice(raw.size, queue=self._queue)
                 memory.copy_from_host(raw.copy())
                 mirrors[id(owner)] = raw, memory
             raw, memory = mirrors[id(owner)]
@@ -81,4 +82,4 @@ class Device:
         finally:
             for raw, memory in mirrors.values():
                 if raw.flags.writeable:
-                    raw[:] = memory.copy_to_host()[: raw.size]
+                    raw[:] = memory.copy_to_host()

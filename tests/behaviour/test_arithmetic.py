@@ -39,6 +39,7 @@ TABLES = {
         b8(True) + b8(True)          => i64(2)
         b8(False) - b8(True)         => i64(-1)
         b8(True) * 7                 => i64(7)
+        u32(5) - (True + 8)          => i64(-4)
         -b8(True)                    => i64(-1)
         b8(True) & b8(False)         => False
         b8(True) | b8(False)         => True
@@ -199,6 +200,7 @@ TABLES = {
         f64(-8) ** 0.5               => f64(nan)
         pow(i64(3), i64(200), 1000003)          => i64(pow(3, 200, 1000003))
         pow(i64(-3), i64(99), i64(2**61 - 1))   => i64(pow(-3, 99, 2**61 - 1))
+        pow(base=i64(3), exp=2, mod=None)       => i64(9)
         pow(i64(3), i64(5), i64(-7))            => i64(-2)
     """,
     "rounding_gives_integers": """

@@ -28,6 +28,10 @@ class Mode(enum.Enum):
     SQUARE = 2
 
 
+class Edge(enum.Enum):
+    WRAP = "wrap"
+
+
 class Level(kapi.FlagEnum):
     LOW = 3
     HIGH = 40
@@ -189,10 +193,11 @@ def test_flags_act_as_integers(device):
         out[0] = kapi.MemoryOrder.SEQ_CST
         out[1] = kapi.MemoryScope.WORK_GROUP + kapi.AddressSpace.GENERIC
         out[2] = Level.LOW * level + level.value
+        out[3] = Edge.WRAP.value == "wrap" and Edge.WRAP.name == "WRAP"
 
-    out = np.zeros(3, np.int64)
+    out = np.zeros(4, np.int64)
     device.launch(store, 1, out, Level.HIGH)
-    assert out.tolist() == [5, 6, 160]
+    assert out.tolist() == [5, 6, 160, 1]
 
 
 def test_captured_values(device):

@@ -225,3 +225,21 @@ def test_private_arrays(device):
     device.launch(medians, 37, a, out)
     windows = np.lib.stride_tricks.sliding_window_view(a, 10).reshape(37, 2, 5)
     np.testing.assert_array_equal(out, np.median(windows, axis=2))
+
+
+@pytest.mark.parametrize("size", [17, 33])
+def test_narrow_stores_stay_inside_a_group_one_past_a_vector(device, size):
+    @sy.kernel
+    def narrow(item, a, targets):
+        i = item.get_global_id(0)
+        kapi.group_barrier(item.get_group())
+        for target in targets:
+            target[i] = a[i] * a[i] - 2**30
+
+    a = np.arange(size, dtype=np.int16) * 999
+    buffers = [np.ones(size + 8, dtype) for dtype in (np.int8, np.int16, np.int32)]
+    for source in (a, a.astype(np.int64)):
+        device.launch(narrow, sy.NdRange((size,), (size,)), source, tuple(b[:size] for b in buffers))
+        for buffer in buffers:
+            np.testing.assert_array_equal(buffer[:size], (a.astype(int) ** 2 - 2**30).astype(buffer.dtype))
+            assert (buffer[size:] == 1).all()

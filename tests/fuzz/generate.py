@@ -155,7 +155,7 @@ class _Generator:
             body += [] if parts else [f"ints[{column}, i] = {variable.name}"]
         names = [thing.name for thing in (*self.arrays, *self.tiles, *_SCALARS)]
         return "\n".join(
-            [f"def kernel(item, {', '.join(names)}, ints, floats):", *indented(lines + body), ""]
+            [f"def kernel(item, {', '.join(names)}, taps, ints, floats):", *indented(lines + body), ""]
         )
 
     def _extents(self):
@@ -171,6 +171,9 @@ class _Generator:
             extent[rng.randrange(self.rank)] = rng.choice(
                 (1, 3, 7, 8, 16, 17, 33, 64, 67, 131)[: 12 - 2 * self.rank]
             )
+            if self.rank > 1 and rng.random() < 0.08:
+                extent[-2:] = rng.choice(((4, 64), (64, 4), (9, 19), (16, 16)))
+                extent[: self.rank - 2] = [1] * (self.rank - 2)
         if rng.random() < 0.004:
             extent[rng.randrange(self.rank)] *= -(-4096 // math.prod(extent))
         return tuple(extent), local and tuple(local)
@@ -193,6 +196,7 @@ class _Generator:
             f"big = {rng.choice(_BIG)}",
             f"m = {self.scalar_types[0]}({rng.choice((0, 1, -1, 5, 64, -300, 32767))})",
             f"f = {self.scalar_types[1]}({rng.choice((0.0, 0.1, -2.5, 3.0, 1e30))})",
+            f"taps = memory.array('int8', ({rng.randint(1, 5)},))",
             f"ints = memory.array('int64', (6, {total}))",
             f"floats = memory.array('float64', (12, {total}))",
         ]

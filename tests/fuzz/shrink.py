@@ -3,6 +3,7 @@
 import ast
 import signal
 import time
+import warnings
 
 from syclone import kernel_api
 
@@ -18,7 +19,8 @@ def shrink(case, mismatch, device, seconds):
     def attempt(candidate):
         nonlocal case, mismatch
         try:
-            found = compare(candidate, devices, simulate=_simulate_briefly)
+            with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+                found = compare(candidate, devices, simulate=_simulate_briefly)
         except (Undefined, SyntaxError):
             return False
         if found is None or found.kind != mismatch.kind:

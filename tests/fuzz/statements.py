@@ -36,6 +36,7 @@ class Statements:
             self._sequence_loop: 1,
             self._leave: 3,
             self._accumulate: 1,
+            self._dot_product: 1.5,
             self._swap: 0.7,
             self._view: 1,
             self._private: 0.8,
@@ -203,6 +204,28 @@ class Statements:
         lines = [f"{total} = {start}", f"for {counter.name} in range({self.rng.choice(('n', '3'))}):"]
         lines.append(f"    {total} += {self.values.of(added, scope.adding(counter))}")
         return lines, scope.adding(Variable(total, kind))
+
+    def _dot_product(self, scope):
+        """The inner loop of a stencil or a matrix product, whose indices the compiler can prove."""
+        inputs = [array for array in scope.arrays if array.use == "input" and array.kind in ("int", "float")]
+        if not inputs or not scope.ids or scope.loops >= _MAX_LOOPS:
+            return None
+        rng, total, k = self.rng, self.name("t"), self.name("k")
+        x, y = rng.choice(scope.ids), rng.choice(scope.ids)
+        # There are at most 5 taps, which every input has room for.
+        indices = {
+            1: (f"i + {k}", f"i - {k}", k, f"2 * i + {k}", f"{y} + {k}", "i"),
+            2: (f"{x}, {k}", f"{k}, {y}", f"{x} + {k}, {y}", f"{x}, {y} + {k} - 1", f"{x}, {y}"),
+        }
+        factors = [rng.choice(inputs) for _ in range(rng.randint(1, 2))]
+        terms = [f"{array.name}[{rng.choice(indices[array.rank])}]" for array in factors]
+        kind = "float" if any(array.kind == "float" for array in factors) else "int"
+        start = rng.choice(("0.0", "np.float32(0)") if kind == "float" else ("0", "np.int32(0)"))
+        return [
+            f"{total} = {start}",
+            f"for {k} in range({rng.choice(('len(taps)', 'len(taps)', 'min(n, 5)', '4'))}):",
+            f"    {total} += {' * '.join(terms)}{rng.choice(('', f' * taps[{k} % len(taps)]'))}",
+        ], scope.adding(Variable(total, kind))
 
     def _swap(self, scope):
         first = self._pick(v for v in scope.variables if v.assignable and not v.uniform)

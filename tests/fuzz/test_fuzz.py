@@ -39,10 +39,14 @@ def test_a_seed_always_gives_the_same_case():
 def test_a_wrong_result_is_found_and_shrunk():
     def launch(kernel, space, *args):
         kernel_api.call_kernel(kernel, space, *args)
-        args[0][args[0] == 42] = 43
+        for array in args:
+            array[array == 42] = 43
 
     source = "def kernel(item, a, unused):\n    for k in range(3):\n        a[k] = k + 1\n        a[3] = 42\n"
-    case = Case(source, ("memory = Memory(0); space = Range(1); a = memory.array('int8', (4,)); unused = 0",))
+    case = Case(
+        source,
+        ("memory = Memory(0); space = Range(1); a = memory.array('int8', (4,), small=True); unused = a[:0]",),
+    )
     faulty = SimpleNamespace(name="faulty", launch=launch)
     small, mismatch = shrink(case, compare(case, [faulty]), faulty, seconds=60)
     assert small.source == "def kernel(item, a):\n    a[1] = 42\n"
