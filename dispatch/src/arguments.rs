@@ -47,7 +47,7 @@ pub(crate) struct Types {
     /// Each tuple comes before its members.
     pub tokens: SmallVec<[Token; 8]>,
     /// One for each constant, and for each tuple its class or `None`.
-    pub constants: Vec<Constant>,
+    pub constants: SmallVec<[Constant; 2]>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -193,16 +193,8 @@ impl Arguments {
 
     #[inline]
     fn global(&mut self, array: &Array<'_>) -> ArrayType {
-        let Array { address, dtype, shape, strides, writable, queue } = *array;
-        let axes = || shape.iter().zip(strides);
-        let layout = if is_contiguous(dtype, axes().rev()) || shape.contains(&0) {
-            Layout::C
-        } else if is_contiguous(dtype, axes()) {
-            Layout::F
-        } else {
-            Layout::A
-        };
-        let ty = ArrayType { dtype, rank: shape.len() as u8, layout, space: Space::Global };
+        let Array { address, shape, strides, writable, queue, .. } = *array;
+        let ty = array.ty();
         self.arrays.push(Passed {
             word: self.words.len(),
             token: self.types.tokens.len(),
@@ -213,6 +205,22 @@ impl Arguments {
         self.words.push(address as u64);
         shape.iter().chain(strides).for_each(|&word| self.words.push(word as u64));
         ty
+    }
+}
+
+impl Array<'_> {
+    #[inline]
+    pub fn ty(&self) -> ArrayType {
+        let Self { dtype, shape, strides, .. } = *self;
+        let axes = || shape.iter().zip(strides);
+        let layout = if is_contiguous(dtype, axes().rev()) || shape.contains(&0) {
+            Layout::C
+        } else if is_contiguous(dtype, axes()) {
+            Layout::F
+        } else {
+            Layout::A
+        };
+        ArrayType { dtype, rank: shape.len() as u8, layout, space: Space::Global }
     }
 }
 

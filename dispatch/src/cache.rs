@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
-use jit_core::{CacheInfo, Diagnostic, Function, ItemType, Library, Signature, Specialisation};
+use jit_core::{
+    ArrayType, CacheInfo, CaptureId, Diagnostic, Function, ItemType, Library, Signature, Specialisation,
+};
 use runtime::{Aspect, Device};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
@@ -20,8 +22,8 @@ const MAX_SIGNATURES: usize = 256;
 pub struct Kernel {
     /// By the hash of their keys, so that a launch need not build a key to look one up.
     entries: DashMap<u64, SmallVec<[Arc<Entry>; 1]>, FxBuildHasher>,
-    /// Each declared signature, and whether its calls are still counted for a launch that is yet to come.
-    declared: OnceLock<Vec<(Signature, AtomicBool)>>,
+    /// For each declared signature, whether its calls are still counted for a launch that is yet to come.
+    declared: OnceLock<Vec<AtomicBool>>,
     pub(crate) counts: Counts,
 }
 
@@ -66,12 +68,16 @@ impl Kernel {
     }
 
     /// Specialises the signatures that the decorator was given.
-    pub fn declare(&self, function: &Arc<Function>, library: &dyn Library) -> Result<()> {
-        let _caches = using_caches();
+    pub fn declare(
+        &self,
+        function: &Arc<Function>,
+        captured: &[(CaptureId, ArrayType)],
+        library: &dyn Library,
+    ) -> Result<()> {
+        let _caches = using_caches()?;
         let declare = |declaration| {
-            let (signature, code) = declared::specialise(function, declaration, library)?;
-            code.count_calls();
-            Ok((signature, AtomicBool::new(true)))
+            declared::specialise(function, declaration, captured, library)?.count_calls();
+            Ok(AtomicBool::new(true))
         };
         let _ = self.declared.set(function.template.declarations.iter().map(declare).collect::<Result<_>>()?);
         Ok(())
@@ -84,18 +90,16 @@ impl Kernel {
         CacheInfo { hits, misses, disk_hits, compiles }
     }
 
-    pub fn cache_clear(&self) {
-        let _caches = using_caches();
+    pub fn cache_clear(&self) -> Result<()> {
+        let _caches = using_caches()?;
         let Counts { hits, misses, disk_hits, compiles } = &self.counts;
         self.entries.clear();
         [hits, misses, disk_hits, compiles].into_iter().for_each(|count| count.store(0, Relaxed));
+        Ok(())
     }
 
-    /// The declared signatures, if there are any, or else those that have been launched, in order of last use.
+    /// The signatures that have been launched, in order of last use.
     pub fn signatures(&self) -> Vec<Signature> {
-        if let Some(declared) = self.declared.get().filter(|declared| !declared.is_empty()) {
-            return declared.iter().map(|(signature, _)| signature.clone()).collect();
-        }
         let mut entries = self.all_entries();
         entries.sort_by_cached_key(|entry| entry.used.load(Relaxed));
         entries.iter().filter_map(|entry| Some(entry.typed.get()?.as_ref().ok()?.signature.clone())).collect()
@@ -143,7 +147,7 @@ impl Kernel {
             let code = Arc::new(Specialisation::new(function, &signature, library)?);
             let counted = declared
                 .and_then(|number| self.declared.get()?.get(number))
-                .is_some_and(|(_, flag)| flag.swap(false, Relaxed));
+                .is_some_and(|flag| flag.swap(false, Relaxed));
             if !counted {
                 code.count_calls();
             }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use jit_core::signature::HEADER_WORDS;
 use jit_core::{
-    ArgumentType, Constant, DType, Declaration, Declared, Diagnostic, Function, ItemType, Kind, Library,
-    ScalarType, Signature, Specialisation, Template, accepts, list,
+    ArgumentType, ArrayType, CaptureId, Constant, DType, Declaration, Declared, Diagnostic, Function,
+    ItemType, Kind, Library, ScalarType, Signature, Specialisation, Template, accepts, list,
 };
+use smallvec::SmallVec;
 
 use crate::arguments::{Arguments, Token};
 use crate::{Error, Result};
@@ -15,8 +16,9 @@ use crate::{Error, Result};
 pub(crate) fn specialise(
     function: &Arc<Function>,
     declaration: &Declaration,
+    captured: &[(CaptureId, ArrayType)],
     library: &dyn Library,
-) -> Result<(Signature, Specialisation)> {
+) -> Result<Specialisation> {
     let template = &function.template;
     if let Some(result) = declaration.result.as_ref().filter(|result| **result != Declared::None) {
         return Err(Diagnostic::about(
@@ -34,10 +36,10 @@ pub(crate) fn specialise(
         let signature = Signature {
             item: ItemType { rank, grouped },
             arguments: arguments.clone(),
-            captured: Vec::new(),
+            captured: captured.to_vec(),
             fp64: true,
         };
-        Specialisation::new(function, &signature, library).map(|typed| (signature, typed))
+        Specialisation::new(function, &signature, library)
     };
     let (rank, grouped) = item.unwrap_or((None, false));
     let first = attempt((rank.unwrap_or(3), grouped));
@@ -120,7 +122,7 @@ fn rate(declaration: &Declaration, args: &Arguments) -> Option<u32> {
 }
 
 fn convert(args: &mut Arguments, declaration: &Declaration) -> Result<()> {
-    let mut targets = Vec::new();
+    let mut targets = SmallVec::<[_; 16]>::new();
     each(split(declaration).1, &mut |declared| {
         targets.push(declared);
         Some(())

@@ -34,7 +34,7 @@ impl Kernel {
     ) -> Result<String> {
         let device = placement::queue(function, args, queue)?.device();
         args.geometry().validate(device)?;
-        let _caches = using_caches();
+        let _caches = using_caches()?;
         let typed = specialise(function, args, device.has(Aspect::Fp64), library)?;
         let facts = typed.observe(&args.words, check_writes(function, &typed, args)?, is_eager()).wanted;
         let back_end = match stage {
@@ -65,7 +65,7 @@ impl Kernel {
         args: &mut Arguments,
         library: &dyn Library,
     ) -> Result<Vec<u8>> {
-        let _caches = using_caches();
+        let _caches = using_caches()?;
         let (typed, back_end) = (specialise(function, args, true, library)?, BackEnd::Spirv);
         let mut variant = back_end.variant(&typed, &typed.general_facts())?;
         variant.interface = variant.interface.completed(&variant.program);
@@ -80,7 +80,7 @@ impl Kernel {
     ) -> Result<Arc<MergeTypes>> {
         let device = runtime::Device::native_cpu();
         args.geometry().validate(device)?;
-        let _caches = using_caches();
+        let _caches = using_caches()?;
         let typed = specialise(function, args, true, library)?;
         crate::launch::check_limits(&typed, args, device)?;
         check_writes(function, &typed, args)?;

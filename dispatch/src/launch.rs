@@ -62,7 +62,7 @@ impl Kernel {
         {
             other.wait(&|| host.interrupted())?;
         }
-        let _caches = using_caches();
+        let _caches = using_caches()?;
         let entry = self.entry(function, args, queue.device(), host)?;
         let typed = entry.typed();
         check_limits(&typed.code, args, queue.device())?;

@@ -12,12 +12,14 @@ mod run;
 mod variants;
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::thread::{self, ThreadId};
 
 use jit_core::{Diagnostic, Fault, Library, Text};
 
 pub use arguments::{Arguments, Array, Range};
 pub use cache::Kernel;
 pub use inspect::Stage;
+pub use placement::argument_name;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -34,6 +36,8 @@ pub enum Error {
     Fault(Fault),
     #[error(transparent)]
     Runtime(#[from] runtime::Error),
+    #[error("the process is exiting")]
+    Exiting,
     #[error("{0}")]
     Internal(String),
 }
@@ -47,17 +51,32 @@ pub trait Host: Library {
     fn print(&self, lines: Vec<Text>);
 }
 
-/// Held for reading by whatever compiles or holds a lock of the caches.
-static CACHES: RwLock<()> = RwLock::new(());
+/// Held for reading by whatever compiles or holds a lock of the caches. It names the thread that is
+/// ending the process, once one is.
+static CACHES: RwLock<Option<ThreadId>> = RwLock::new(None);
+
+/// Holds off compiles while it lives.
+pub struct Pause(RwLockWriteGuard<'static, Option<ThreadId>>);
 
 /// Waits for the compiles in progress and holds off new ones, so that a fork finds the caches whole.
-pub fn pause_compiles() -> RwLockWriteGuard<'static, ()> {
-    CACHES.write().unwrap_or_else(PoisonError::into_inner)
+pub fn pause_compiles() -> Pause {
+    Pause(CACHES.write().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Waits for the compiles in progress, and refuses every other thread's launches from now on: exit
+/// destroys the statics of LLVM and of the drivers, under any thread that is still using them.
+pub fn prepare_for_exit() {
+    *pause_compiles().0 = Some(thread::current().id());
 }
 
 #[inline]
-fn using_caches() -> RwLockReadGuard<'static, ()> {
-    CACHES.read().unwrap_or_else(PoisonError::into_inner)
+fn using_caches() -> Result<RwLockReadGuard<'static, Option<ThreadId>>> {
+    let guard = CACHES.read().unwrap_or_else(PoisonError::into_inner);
+    if guard.is_some_and(|exiting| exiting != thread::current().id()) {
+        Err(Error::Exiting)
+    } else {
+        Ok(guard)
+    }
 }
 
 impl From<jit_core::codegen::Error> for Error {

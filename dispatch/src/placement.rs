@@ -1,5 +1,6 @@
 //! Where a launch runs: compute follows data.
 
+use jit_core::syntax::ParameterKind;
 use jit_core::{Function, list};
 use runtime::{Device, Queue};
 
@@ -29,17 +30,19 @@ pub(crate) fn queue<'q>(
 /// How a message names an array.
 pub(crate) fn describe(function: &Function, args: &Arguments, array: &Passed) -> String {
     let Some(position) = args.position(array) else { return "a captured array".into() };
-    let definition = &function.template.definition;
+    argument_name(function, position, args.signature(true).arguments.len())
+}
+
+/// How a message names one of a launch's `count` arguments: by its parameter, or else by its position.
+pub fn argument_name(function: &Function, position: usize, count: usize) -> String {
+    let parameters = &function.template.definition.parameters;
     // The names are only certain where each parameter but the item has an argument.
-    let names = definition
-        .parameters
-        .len()
-        .checked_sub(args.signature(true).arguments.len())
-        .filter(|&skipped| skipped <= 1 && function.defaults.is_empty());
-    names.map_or_else(
-        || format!("argument {}", position + 1),
-        |skipped| format!("`{}`", definition.parameters[position + skipped].name),
-    )
+    let is_plain =
+        function.defaults.is_empty() && parameters.iter().all(|each| each.kind != ParameterKind::Rest);
+    match parameters.len().checked_sub(count) {
+        Some(skipped @ (0 | 1)) if is_plain => format!("argument `{}`", parameters[position + skipped].name),
+        _ => format!("argument {}", position + 1),
+    }
 }
 
 #[cold]

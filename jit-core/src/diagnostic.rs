@@ -31,6 +31,16 @@ struct Location {
     span: Span,
 }
 
+/// The help for a name that is not among `known`, if it is a likely misspelling of one of them.
+pub fn suggestion(name: &str, known: impl IntoIterator<Item = impl AsRef<str> + Ord>) -> Option<String> {
+    let lowered = name.to_lowercase();
+    let distance = |other: &str| strsim::damerau_levenshtein(&lowered, &other.to_lowercase());
+    let others = known.into_iter().filter(|other| other.as_ref() != name);
+    let (distance, nearest) = others.map(|other| (distance(other.as_ref()), other)).min()?;
+    let nearest = nearest.as_ref();
+    (distance <= name.len().max(nearest.len()) / 3).then(|| format!("did you mean `{nearest}`?"))
+}
+
 impl Diagnostic {
     /// An error about a function as a whole.
     pub fn about(template: &Template, message: impl Into<String>) -> Self {
@@ -48,9 +58,8 @@ impl Diagnostic {
 
     /// Suggests the one of `known` that `name` is a likely misspelling of.
     pub(crate) fn suggest<'a>(self, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        let scored = known.into_iter().map(|known| (strsim::damerau_levenshtein(name, known), known));
-        match scored.filter(|(distance, _)| *distance <= name.len().div_ceil(3)).min() {
-            Some((_, known)) => self.help(format!("did you mean `{known}`?")),
+        match suggestion(name, known) {
+            Some(help) => self.help(help),
             None => self,
         }
     }

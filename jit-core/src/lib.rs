@@ -21,7 +21,7 @@ mod tiling;
 mod typer;
 
 pub use constant::{CaptureId, Constant, ExceptionClass, Namespace, Record, Refusal};
-pub use diagnostic::Diagnostic;
+pub use diagnostic::{Diagnostic, suggestion};
 pub use dtype::{DType, Kind};
 pub use facts::{Facts, Observation};
 pub use function::{CacheInfo, Function, Library, Options, Role, Template};

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
 
 use jit_core::Fault;
+use pyo3::exceptions::PySystemExit;
 use pyo3::prelude::*;
 
 use crate::{kernel, runtime};
@@ -31,6 +32,8 @@ pub fn from_dispatch(py: Python<'_>, error: dispatch::Error) -> PyErr {
         dispatch::Error::LocalMemoryInRange(message) => TypingError::new_err(message),
         dispatch::Error::Fault(failure) => fault(py, &failure),
         dispatch::Error::Runtime(error) => runtime::exception(py, error),
+        // This ends a daemon thread quietly.
+        dispatch::Error::Exiting => PySystemExit::new_err(()),
         dispatch::Error::Internal(message) => internal(&message),
     }
 }

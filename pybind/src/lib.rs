@@ -12,7 +12,8 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     arrays::register(module)?;
     cache::register(module)?;
-    kernel::register(module)?;
     runtime::register(module)?;
+    // Exit hooks run in reverse, and launches must stop before the runtime waits for its queues.
+    kernel::register(module)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))
 }

@@ -7,6 +7,7 @@ import collections
 import enum
 import functools
 import importlib
+import numbers
 import sys
 from collections.abc import Callable
 from types import FunctionType, ModuleType, SimpleNamespace
@@ -30,7 +31,7 @@ def reduce(wrapper: _Wrapper) -> tuple[Any, ...]:
         function.__kwdefaults__
         and {name: portable(value) for name, value in function.__kwdefaults__.items()},
     )
-    excerpt = (source.name, source.file, *source.excerpt())
+    excerpt = (source.qualname, source.file, *source.excerpt())
     names = (function.__module__, function.__name__, function.__qualname__)
     return _restore, (type(wrapper), excerpt, names, wrapper._options, wrapper._declared), state
 
@@ -74,6 +75,8 @@ class _Portable:
             return value
         if id(value) in self._attributes:
             return self._snapshot(value)
+        if isinstance(value, enum.Enum) and not isinstance(value.value, numbers.Number | str | None):
+            return _Call(_member, type(value).__name__, value.name)
         if isinstance(value, enum.Enum | Literal):
             return self(value.value)
         if isinstance(value, tuple):
@@ -100,6 +103,10 @@ class _Portable:
 def _is_importable(kind: type) -> bool:
     module = None if kind.__module__ in ("__main__", "__mp_main__") else sys.modules.get(kind.__module__)
     return getattr(module, kind.__qualname__, None) is kind
+
+
+def _member(kind: str, name: str) -> object:
+    return enum.Enum(kind, {name: ()})[name]  # type: ignore[index]
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """Captures a function's text when it is decorated, and parses it when it is first used."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import functools
@@ -25,6 +26,8 @@ Definition = ast.FunctionDef | ast.Lambda
 # A file written after this may differ from the code that was loaded from it. The margin covers the
 # coarse clock of file systems.
 _IMPORTED_AT = time.time() - 2.0
+# Code that `exec` ran inherits this flag from its caller.
+_LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
 _text_numbers = itertools.count(1)
 _FROM_SOURCE = "use `kernel.from_source(text, namespace)`, which works anywhere"
 
@@ -32,8 +35,9 @@ _FROM_SOURCE = "use `kernel.from_source(text, namespace)`, which works anywhere"
 class Source:
     """The text of one function, as it was when it was captured."""
 
-    def __init__(self, name: str, file: str, lines: Sequence[str], code: CodeType | None = None) -> None:
-        self.name = name
+    def __init__(self, qualname: str, file: str, lines: Sequence[str], code: CodeType | None = None) -> None:
+        self.qualname = qualname
+        self.name = qualname.rpartition(".")[2]
         self.file = file
         self.lines = lines
         """The whole file, with line endings."""
@@ -50,6 +54,7 @@ class Source:
             raise TypingError(f"`{self.name}` is nested too deeply for Python's parser") from None
         if node is None:
             raise TypingError(f"`{self.name}` cannot be found in {self.file}\n   = help: {_FROM_SOURCE}")
+        _mangle(node, self.qualname)
         return node
 
     def excerpt(self) -> tuple[int, str]:
@@ -60,11 +65,12 @@ class Source:
         return node.lineno, "".join(self.lines[node.lineno - 1 : node.end_lineno])
 
     @classmethod
-    def from_excerpt(cls, name: str, file: str, line: int, text: str) -> tuple[Source, CodeType]:
+    def from_excerpt(cls, qualname: str, file: str, line: int, text: str) -> tuple[Source, CodeType]:
         """The reverse of `excerpt`. Also returns the function's code, in which every free name is a global."""
         lines = ["\n"] * (line - 1) + split_lines(text)
         module = re.sub(r"(?m)^(\s*)nonlocal\b", r"\1global  ", _standalone(lines, line - 1, len(lines)))
-        return cls(name, file, lines), next(c for c in _code_objects(module, file) if c.co_name == name)
+        source = cls(qualname, file, lines)
+        return source, next(code for code in _code_objects(module, file) if code.co_name == source.name)
 
     def _parse_block(self) -> Definition | None:
         """Parses only the lines that the indentation gives to the function, since files can be long."""
@@ -162,7 +168,7 @@ def _capture(code: CodeType, _identity: int) -> Source:
         raise TypingError(
             f"Python keeps no source for `{name}`, defined in {file}\n   = help: {_FROM_SOURCE}"
         )
-    return Source(name, file, lines, code)
+    return Source(code.co_qualname, file, lines, code)
 
 
 def _written_lately(file: str) -> bool:
@@ -185,13 +191,13 @@ def _compiles_to(lines: Sequence[str], code: CodeType) -> bool:
     rewritten = "@pytest_ar" in code.co_names
     return any(
         (other.co_name, other.co_firstlineno) == (code.co_name, code.co_firstlineno)
-        and (rewritten or other.replace(co_flags=code.co_flags) == code)
-        for other in _code_objects("".join(lines), code.co_filename)
+        and (rewritten or other == code)
+        for other in _code_objects("".join(lines), code.co_filename, code.co_flags & _LAZY_ANNOTATIONS)
     )
 
 
 @functools.lru_cache(maxsize=2)
-def _code_objects(text: str, file: str) -> list[CodeType]:
+def _code_objects(text: str, file: str, flags: int = 0) -> list[CodeType]:
     def walk(code: CodeType) -> Iterator[CodeType]:
         yield code
         for constant in code.co_consts:
@@ -200,7 +206,7 @@ def _code_objects(text: str, file: str) -> list[CodeType]:
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            return list(walk(compile(text, file, "exec", dont_inherit=True)))
+            return list(walk(compile(text, file, "exec", flags, dont_inherit=True)))
     except (SyntaxError, ValueError):
         return []
 
@@ -244,6 +250,17 @@ def _first_definition(tree: ast.AST) -> Definition | None:
     return next((node for node in ast.walk(tree) if isinstance(node, Definition)), None)
 
 
+def _mangle(function: Definition, qualname: str) -> None:
+    """Renames each `__private` name as Python does anywhere inside a class."""
+    scopes = re.sub(r"[^.]+\.<locals>\.|<\w+>\.", "", qualname).split(".")[:-1]
+    if not scopes or not (owner := scopes[-1].lstrip("_")):
+        return
+    for node in ast.walk(function):
+        field = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}.get(type(node))
+        if field and (name := getattr(node, field)).startswith("__") and not name.endswith("__"):
+            setattr(node, field, f"_{owner}{name}")
+
+
 def _pick_lambda(candidates: list[ast.Lambda], code: CodeType) -> ast.Lambda | None:
     """Of the lambdas that start on one line, the innermost whose body holds the code's instructions."""
     if len(candidates) == 1:
@@ -259,5 +276,18 @@ def _pick_lambda(candidates: list[ast.Lambda], code: CodeType) -> ast.Lambda | N
         start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
         return sum(start <= first and last <= end for first, last in spans)
 
+    if not spans:
+        # Python 3.12 gives no place to the instruction that returns a constant.
+        return next((node for node in candidates if _is_alike(node, code)), None)
     best = max(candidates, key=lambda node: (held(node), node.col_offset), default=None)
     return best if best is not None and held(best) else None
+
+
+def _is_alike(node: ast.Lambda, code: CodeType) -> bool:
+    *_, own = (c for c in compile(ast.Expression(node), "", "eval").co_consts if isinstance(c, CodeType))
+    return (own.co_code, own.co_varnames, own.co_names, repr(own.co_consts)) == (
+        code.co_code,
+        code.co_varnames,
+        code.co_names,
+        repr(code.co_consts),
+    )

@@ -144,9 +144,11 @@ def test_equal_numbers_of_other_types_or_signs_are_other_values():
         assert kernel.cache_info()[:2] == (0, misses)
 
 
-def test_a_captured_array_is_read_at_each_launch():
+@pytest.mark.parametrize("expression", ["table[-1] + table.size", "f()"])
+def test_a_captured_array_is_read_at_each_launch(expression):
     namespace = {"table": np.array([1.0, 2.0])}
-    kernel = evaluating("table[-1] + table.size", namespace)
+    namespace["f"] = sy.device_func.from_source("def f():\n    return table[-1] + table.size", namespace)
+    kernel = evaluating(expression, namespace)
     assert result_of(kernel) == 4
     namespace["table"][1] = 5
     assert result_of(kernel) == 7

@@ -174,10 +174,34 @@ def test_an_opencl_queue_gives_an_error_in_a_child(tmp_path):
         "[sy.call_kernel_async(fill, 1 << 20, (), np.zeros(1 << 20), 1) for _ in range(20)]",
         "[sy.call_kernel_async(fill, 1 << 20, (), sy.zeros(1 << 20, device='opencl:cpu'), 1) for _ in range(5)]",
         "threading.Thread(target=spin[100], args=[np.zeros(100, int)], daemon=True).start(); time.sleep(0.2)",
-        "threading.Thread(target=filled, args=[1], daemon=True).start(); time.sleep(0.003)",
     ],
-    ids=["native_cpu", "opencl", "daemon in a kernel", "daemon in a compile"],
+    ids=["native_cpu", "opencl", "daemon in a kernel"],
 )
 def test_exit_is_clean_with_work_in_flight(tmp_path, work):
     script = f"{KERNELS}\n    import threading, time\n    {work}\n    print('done')"
     assert run(write(tmp_path / "main.py", script)) == "done"
+
+
+@pytest.mark.parametrize("device", ["native_cpu", "opencl:cpu"])
+def test_exit_is_clean_while_daemon_threads_compile(tmp_path, device):
+    script = """
+    import itertools, threading
+    k = sy.kernel.from_source("def k(a, n):\\n    a[0] = (a[0] + 7.5) % n", cache=False)
+    started = threading.Event()
+
+    def compile_forever(first):
+        for n in itertools.count(first, 2):
+            k[1](np.zeros(1), sy.Literal(n), device=sys.argv[1])
+            started.set()
+
+    for first in (1, 2):
+        threading.Thread(target=compile_forever, args=[first], daemon=True).start()
+    print(started.wait())
+    """
+    assert [run(write(tmp_path / "main.py", script), device) for _ in range(5)] == ["True"] * 5
+
+
+def test_an_exit_handler_can_still_launch(tmp_path):
+    script = write(tmp_path / "main.py", KERNELS)
+    script.write_text("import atexit\natexit.register(lambda: print(filled(1)))\n" + script.read_text())
+    assert run(script) == "True"

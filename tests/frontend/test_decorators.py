@@ -86,6 +86,18 @@ def test_a_declared_device_function_converts_its_argument_and_result():
     assert a[0] == -56
 
 
+def test_a_declared_kernel_may_capture_an_array():
+    table = np.arange(2.0)
+
+    @sy.kernel((kapi.Item, VECTOR))
+    def k(item, a):
+        a[item.get_id(0)] = table[item.get_id(0)]
+
+    a = np.ones(2, np.float32)
+    k[2](a)
+    assert a.tolist() == [0, 1]
+
+
 @pytest.mark.parametrize("decorate", [sy.kernel((VECTOR,)), sy.device_func(sy.void(VECTOR))])
 def test_a_declared_function_is_checked_at_decoration(decorate):
     def wrong(a):

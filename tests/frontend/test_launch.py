@@ -20,6 +20,7 @@ Point = collections.namedtuple("Point", "x y")
 class Mode(enum.Enum):
     SLOW = 1
     FAST = 2
+    CUSTOM = (1, 2)
 
 
 class Flag(kapi.FlagEnum):
@@ -97,6 +98,7 @@ def test_python_numbers(value, dtype):
         (lambda p: p.x - p.y, Point(5, 1.5), 3.5),
         (lambda x: 1 if x is None else x[0], None, 1),
         (lambda mode: 1 if mode == Mode.FAST else 2, Mode.FAST, 1),
+        (lambda mode: (mode == Mode.CUSTOM) + 2 * (mode == Mode.FAST), Mode.CUSTOM, 1),
         (lambda mode: mode.value + Mode.SLOW.value, Mode.FAST, 3),
         (lambda name: 1 if name == "one" else name[0][0], sy.Literal("one"), 1),
         (lambda name: getattr(math, name)(4.0), sy.Literal("sqrt"), 2),

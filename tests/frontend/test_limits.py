@@ -27,7 +27,7 @@ def elif_chain(branches):
 
 def call_chain(length, calls):
     """Each function calls the one before it `calls` times."""
-    function = sy.device_func.from_source("def f(x):\n    return x + 1")
+    function = sy.device_func.from_source("def f(x):\n    return x * x + 1")
     for _ in range(length - 1):
         function = sy.device_func.from_source(
             f"def f(x):\n    return {'g(' * calls}x{')' * calls}", {"g": function}
@@ -44,7 +44,7 @@ def test_a_chain_of_400_elifs():
 
 
 def test_a_chain_of_100_calls():
-    assert run("    a[i] = f(a[i])", f=call_chain(100, 1)) == [1, 2, 3, 4]
+    assert run("    a[i] = f(a[i])", f=call_chain(100, 1)) == [1, 2, 5, 10]
 
 
 def test_a_kernel_of_2000_lines():
@@ -83,7 +83,7 @@ def test_calls_past_the_limit():
 
 
 def test_code_that_doubles_with_each_inlined_call():
-    with pytest.raises(TypingError, match="limit"):
+    with pytest.raises(TypingError, match="more than .* operations"):
         run("    a[i] = f(a[i])", f=call_chain(40, 2))
 
 

@@ -35,6 +35,10 @@ def load(tmp_path):
 LAYOUTS = {
     "class": "class A:\n    class B:\n        @sy.kernel\n        def k(out):\n            out[0] = 7\nk = A.B().k",
     "staticmethod": "class A:\n    @staticmethod\n    @sy.kernel\n    def k(out):\n        out[0] = 7\nk = A.k",
+    "private names": (
+        "class A:\n    __n = 3\n    def make(self, __m):\n        @sy.kernel\n        def k(__out):\n"
+        "            __out[0] = self.__n + __m\n        return k\nk = A().make(4)"
+    ),
     "closure": "def make(n):\n    @sy.kernel\n    def k(out):\n        out[0] = n\n    return k\nk = make(7)",
     "nonlocal": "def f(n):\n    def k(out):\n        nonlocal n\n        out[0] = n\n    return k\nk = sy.kernel(f(7))",
     "tabs": "if True:\n\t@sy.kernel\n\tdef k(out):\n\t\tif True:\n\t\t\tout[0] = 7\n\tother = 1\n",
@@ -49,7 +53,7 @@ LAYOUTS = {
     "one line": "@sy.kernel\ndef k(out): x = 3; out[0] = x + 4\n",
     "redefined": "def k(out):\n    out[0] = 7\nf = k\ndef k(out):\n    out[0] = 1\nk = sy.kernel(f)\n",
     "lambdas on one line": (
-        "f, g = sy.device_func(lambda x: x + 1), sy.device_func(lambda x: x * 2)\n"
+        "f, g = sy.device_func(lambda x: x + 1), sy.device_func(lambda *x: x[0] * 2)\n"
         "@sy.kernel\ndef k(out):\n    out[0] = f(g(3))\n"
     ),
     "lambda in a lambda": (

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dispatch::Arguments;
-use jit_core::{Constant, DType, Role, ScalarType};
+use jit_core::{ArrayType, CaptureId, Constant, DType, Function, Role, ScalarType};
 use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -55,6 +55,15 @@ pub fn range(value: &Bound<'_, PyAny>) -> PyResult<dispatch::Range> {
     }
 }
 
+/// The present types of the arrays that a function and its callees capture.
+pub fn captured_types(py: Python<'_>, function: &Environment) -> PyResult<Vec<(CaptureId, ArrayType)>> {
+    function
+        .arrays
+        .iter()
+        .map(|(id, array)| Ok((*id, array_of(&captured_view(array.bind(py))?).ty())))
+        .collect()
+}
+
 impl<'a, 'py> Reader<'a, 'py> {
     #[inline]
     pub fn new(range: dispatch::Range, plain: &'a Plain<'py>) -> Self {
@@ -74,7 +83,7 @@ impl<'a, 'py> Reader<'a, 'py> {
         let py = values.py();
         for (index, value) in values.iter_borrowed().enumerate() {
             if let Err(error) = self.value(&value, 0) {
-                return Err(errors::about(py, &describe(kernel, index, values.len()), error));
+                return Err(errors::about(py, &describe(&kernel.function, index, values.len()), error));
             }
         }
         if kernel.arrays.is_empty() && self.environments.is_empty() {
@@ -85,8 +94,7 @@ impl<'a, 'py> Reader<'a, 'py> {
         for (id, array) in kernel.arrays.iter().chain(environments.iter().flat_map(|each| &each.arrays)) {
             if !seen.contains(id) {
                 seen.push(*id);
-                let view = arrays::view(array.bind(py))?
-                    .ok_or_else(|| TypingError::new_err("a captured array is no longer an array"))?;
+                let view = captured_view(array.bind(py))?;
                 self.arguments.captured(*id, &array_of(&view));
                 self.keep(view);
             }
@@ -208,6 +216,10 @@ impl<'a, 'py> Reader<'a, 'py> {
     }
 }
 
+fn captured_view(array: &Bound<'_, PyAny>) -> PyResult<ArrayView> {
+    arrays::view(array)?.ok_or_else(|| TypingError::new_err("a captured array is no longer an array"))
+}
+
 #[inline]
 fn array_of(view: &ArrayView) -> dispatch::Array<'_> {
     let ArrayView { address, dtype, writable, .. } = *view;
@@ -233,15 +245,11 @@ fn refuse(value: &Bound<'_, PyAny>) -> PyErr {
     TypingError::new_err(format!("a kernel cannot take a {}\n   = help: {help}", class_name(value)))
 }
 
-/// Names an argument by its parameter, if the counts make that clear.
 #[cold]
-fn describe(kernel: &Environment, index: usize, count: usize) -> String {
-    let definition = &kernel.function.template.definition;
-    let name = &definition.source.name;
-    match definition.parameters.len().checked_sub(count) {
-        Some(item @ (0 | 1)) => {
-            format!("argument `{}` of `{name}`", definition.parameters[item + index].name)
-        }
-        _ => format!("argument {} of `{name}`", index + 1),
-    }
+fn describe(kernel: &Function, position: usize, count: usize) -> String {
+    format!(
+        "{} of `{}`",
+        dispatch::argument_name(kernel, position, count),
+        kernel.template.definition.source.name
+    )
 }

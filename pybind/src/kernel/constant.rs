@@ -57,7 +57,7 @@ impl Literal {
     }
 }
 
-/// Converts `None`, a number, a string, a `Literal`, or an enum's member whose value is one of those.
+/// Converts `None`, a number, a string, a `Literal`, or an enum's member.
 pub fn plain(value: &Bound<'_, PyAny>) -> PyResult<Option<Constant>> {
     let py = value.py();
     if is_member(value)? {
@@ -66,7 +66,10 @@ pub fn plain(value: &Bound<'_, PyAny>) -> PyResult<Option<Constant>> {
         if value.is_instance(FLAG_ENUM.import(py, "syclone.kernel_api", "FlagEnum")?)? {
             return Ok(Some(Constant::Flag { class: class_name(value).into(), value: inner.extract()? }));
         }
-        return plain(&inner);
+        // A member with any other value can still be compared with its fellows.
+        let by_name =
+            || Ok(Some(Constant::Str(format!("{}.{}", class_name(value), value.getattr("_name_")?).into())));
+        return plain(&inner)?.map_or_else(by_name, |constant| Ok(Some(constant)));
     }
     Ok(Some(if value.is_none() {
         Constant::None

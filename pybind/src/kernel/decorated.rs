@@ -31,7 +31,7 @@ pub struct Decorated {
     source: Py<PyAny>,
     pub role: Role,
     options: Options,
-    declarations: Vec<Declaration>,
+    pub declarations: Vec<Declaration>,
     parsed: OnceLock<Parsed>,
     /// Locked only while attached and never across Python code, so it is free at a fork.
     state: Mutex<State>,

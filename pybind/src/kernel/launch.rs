@@ -111,15 +111,18 @@ impl Kernel {
         Ok(Launcher { kernel: this, range: arguments::range(index_space)? })
     }
 
-    /// The signatures that have been specialised, as text.
+    /// As text, the signatures that the decorator was given, or else those that have been launched.
     #[getter]
-    fn signatures(&self) -> Vec<String> {
-        self.cache.signatures().iter().map(ToString::to_string).collect()
+    fn signatures(this: &Bound<'_, Self>) -> Vec<String> {
+        match &this.as_super().get().declarations[..] {
+            [] => this.get().cache.signatures().iter().map(ToString::to_string).collect(),
+            declared => declared.iter().map(ToString::to_string).collect(),
+        }
     }
 
     /// Frees the compiled code, and sets the counts to zero. The disk cache is left as it is.
-    fn cache_clear(&self, py: Python<'_>) {
-        py.detach(|| self.cache.cache_clear());
+    fn cache_clear(&self, py: Python<'_>) -> PyResult<()> {
+        host::detach(py, || self.cache.cache_clear())
     }
 
     /// Returns the text of one stage of compiling this launch: "ir", "llvm", "spirv", "ptx" or "asm".
@@ -172,8 +175,9 @@ impl Kernel {
 
     fn _declare(this: &Bound<'_, Self>) -> PyResult<()> {
         errors::contain_panics(|| {
-            let (cache, function) = (&this.get().cache, &Decorated::environment(this.as_super())?.function);
-            host::detach(this.py(), || cache.declare(function, &Interpreter))
+            let (cache, environment) = (&this.get().cache, Decorated::environment(this.as_super())?);
+            let captured = arguments::captured_types(this.py(), &environment)?;
+            host::detach(this.py(), || cache.declare(&environment.function, &captured, &Interpreter))
         })
     }
 }

@@ -10,13 +10,13 @@ mod constant;
 mod declaration;
 mod decorated;
 pub mod dtype;
-mod fork;
 mod guard;
 mod host;
 mod launch;
 mod local;
 mod merges;
 mod names;
+mod process;
 mod range;
 mod refusal;
 mod resolve;
@@ -32,7 +32,7 @@ pub use local::{LocalAccessor, WorkGroupMemory};
 pub use range::{NdRange, Range};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    fork::register(module)?;
+    process::register(module)?;
     module.add_class::<Range>()?;
     module.add_class::<NdRange>()?;
     module.add_class::<LocalAccessor>()?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jit_core::{Constant, Refusal};
+use jit_core::{Constant, Refusal, suggestion};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFrozenSet, PyList, PySet, PyType};
 
@@ -58,7 +58,7 @@ pub fn missing_attribute(object: &Bound<'_, PyAny>, description: &str, name: &st
             Some(help),
         ));
     }
-    let known = object.dir()?.into_iter().filter_map(|name| name.extract().ok());
+    let known = object.dir()?.into_iter().filter_map(|name| name.extract::<String>().ok());
     Ok(new(format!("{description} has no attribute `{name}`"), suggestion(name, known).as_deref()))
 }
 
@@ -94,10 +94,4 @@ pub fn unusable(value: &Bound<'_, PyAny>, path: &str) -> PyResult<Option<Constan
 
 fn replacement(name: &str) -> Option<&'static str> {
     REMOVED.iter().find(|(removed, _)| *removed == name).map(|(_, help)| *help)
-}
-
-fn suggestion(name: &str, known: impl IntoIterator<Item = String>) -> Option<String> {
-    let distance = |other: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
-    let (distance, nearest) = known.into_iter().map(|other| (distance(&other), other)).min()?;
-    (distance <= name.chars().count() / 3 && nearest != name).then(|| format!("did you mean `{nearest}`?"))
 }

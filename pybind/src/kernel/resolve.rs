@@ -370,7 +370,7 @@ impl<'a, 'py> Resolver<'a, 'py> {
                 (format!("the module `{name}`"), prefix.extract::<Option<String>>()?.map(Name::from))
             }
             (None, Ok(class)) => (format!("the class `{}`", class.name()?), None),
-            (None, Err(_)) => (format!("the {} object `{path}`", class_name(object)), None),
+            (None, Err(_)) => (format!("`{path}` (of class {})", class_name(object)), None),
         };
 
         let mut wanted: BTreeMap<Name, &Usage> =

@@ -1,19 +1,19 @@
-//! Keeps a fork from copying the caches in mid-change.
+//! Keeps a fork or an exit from catching another thread in mid-compile.
 //!
-//! These are Python's hooks and not `pthread_atfork`'s, because a compile may need the GIL to finish.
+//! These are Python's hooks and not the C library's, because a compile may need the GIL to finish.
 
 use std::cell::Cell;
-use std::sync::RwLockWriteGuard;
 
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 
 thread_local! {
-    static PAUSE: Cell<Option<RwLockWriteGuard<'static, ()>>> = const { Cell::new(None) };
+    static PAUSE: Cell<Option<dispatch::Pause>> = const { Cell::new(None) };
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
+    py.import("atexit")?.call_method1("register", (wrap_pyfunction!(prepare_for_exit, module)?,))?;
     let (pause, resume) =
         (wrap_pyfunction!(pause_compiles, module)?, wrap_pyfunction!(resume_compiles, module)?);
     let hooks = [("before", &pause), ("after_in_parent", &resume), ("after_in_child", &resume)];
@@ -28,4 +28,9 @@ fn pause_compiles(py: Python<'_>) {
 #[pyfunction]
 fn resume_compiles() {
     PAUSE.take();
+}
+
+#[pyfunction]
+fn prepare_for_exit(py: Python<'_>) {
+    py.detach(dispatch::prepare_for_exit);
 }
