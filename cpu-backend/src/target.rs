@@ -89,14 +89,7 @@ impl Target for Host {
         let word = |ty, index: usize| {
             let value = e.load_word(ty, words, index)?;
             // The register allocator may then load it again rather than spill it.
-            let invariant = |load: inkwell::values::InstructionValue<'c>| {
-                load.set_metadata(e.context.metadata_node(&[]), e.context.get_kind_id("invariant.load"))
-            };
-            value
-                .as_instruction_value()
-                .map(invariant)
-                .transpose()
-                .map_err(|error| Error(error.to_string()))?;
+            value.as_instruction_value().map(|load| e.annotate(load, "invariant.load", &[])).transpose()?;
             Ok::<_, Error>(value)
         };
         let in_scratch = |offset| e.offset(Scalar::I8, scratch.into(), offset).into_pointer_value();
@@ -165,6 +158,10 @@ impl Target for Host {
             .try_as_basic_value()
             .unwrap_basic();
         e.cast(inkwell::values::InstructionOpcode::Trunc, answer, e.ty(Scalar::Bool))
+    }
+
+    fn converts_long_vectors(&self) -> bool {
+        self.has_masks
     }
 
     /// Before AVX-512 only 32- and 64-bit elements can be masked, and AMD's masked stores are slow.

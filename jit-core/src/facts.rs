@@ -9,6 +9,9 @@ use crate::{ItemType, Layout, Space};
 const SMALL_EXTENT: u64 = 32;
 /// A launch is large if its range or one of its arrays has this many elements.
 const LARGE: u64 = 4096;
+/// Arrays of this many bytes in all do not stay in a CPU's caches.
+const STREAMING_BYTES: u64 = 40 << 20;
+const LONG_ROW: u64 = 2048;
 /// Every tile's extent divides this.
 const TILE_MULTIPLE: u64 = 64;
 /// An array that a kernel accumulates into is always worth copying if it has no more elements than this.
@@ -36,6 +39,12 @@ pub(crate) struct Flags(u64);
 pub(crate) enum Flag {
     /// No argument that is written overlaps another.
     Disjoint,
+    /// The launch is large enough to pay for a longer compile.
+    Large,
+    /// Its arrays together are larger than a CPU's caches.
+    Streaming,
+    /// Also, its range is long along this axis.
+    LongRows(u8),
     /// The range along this axis is a multiple of [`TILE_MULTIPLE`].
     WholeTiles(u8),
     /// The array of the kernel's reduction with this number has at most [`TINY_COPY`] elements.
@@ -116,6 +125,9 @@ impl Flag {
         1 << match self {
             Self::Disjoint => 0,
             Self::WholeTiles(axis) => 1 + usize::from(axis),
+            Self::Large => 4,
+            Self::Streaming => 5,
+            Self::LongRows(axis) => 6 + usize::from(axis),
             Self::TinyCopy(number) => 16 + number,
             Self::CheapCopy(number) => 16 + MAX_REDUCTIONS + number,
         }
@@ -123,6 +135,9 @@ impl Flag {
 }
 
 impl Flags {
+    /// The flags that only guide tuning. Code built with them is right for any launch.
+    const ADVICE: u64 = 0b11111 << 4;
+
     fn set(&mut self, flag: Flag, holds: bool) {
         self.0 |= if holds { flag.bit() } else { 0 };
     }
@@ -228,12 +243,16 @@ impl Observer {
                 copied <= (items / ITEMS_FOR_COPY).clamp(TINY_COPY, LARGEST_COPY),
             );
         }
-        let holds = Facts { pinned: pinned(true), claims, flags };
-        let large =
-            eager || program.memories.iter().copied().map(elements).chain([items]).any(|size| size >= LARGE);
-        let wanted = if large {
-            holds.clone()
-        } else {
+        let bytes = |memory: &Memory| if let Origin::Argument { ty, .. } = memory.origin { elements(*memory).saturating_mul(ty.dtype.size() as u64) } else { 0 };
+        let streaming = eager || program.memories.iter().map(bytes).fold(0, u64::saturating_add) >= STREAMING_BYTES;
+        flags.set(Flag::Streaming, streaming);
+        for axis in (0..self.item.rank).filter(|_| streaming) {
+            flags.set(Flag::LongRows(axis), eager || words[GLOBAL_RANGE_WORD + usize::from(axis)] >= LONG_ROW);
+        }
+        let large = eager || program.memories.iter().copied().map(elements).chain([items]).any(|size| size >= LARGE);
+        flags.set(Flag::Large, large);
+        let holds = Facts { pinned: pinned(true), claims, flags: Flags(flags.0 | Flags::ADVICE) };
+        let wanted = if large { Facts { flags, ..holds.clone() } } else {
             Facts { pinned: pinned(false), flags: small, ..holds.clone() }
         };
         Observation { holds, large, wanted }

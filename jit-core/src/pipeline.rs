@@ -1,11 +1,11 @@
 //! The passes that turn a typed kernel and some facts into a variant, in order.
 
-use crate::analysis::Variance;
+use crate::analysis::{self, Variance};
 use crate::codegen::Error;
 use crate::facts::{Facts, Flag};
 use crate::interface::Interface;
-use crate::ir::{Effect, Mode, Program, verify};
-use crate::passes::{self, Aliasing, Copies, Reporting, Tiling};
+use crate::ir::{Effect, Inst, Mode, Order, Program, Scope, Sync, Value, verify};
+use crate::passes::{self, Aliasing, Copies, Reporting, Tiling, Unmask};
 use crate::{ItemType, Specialisation, tiling};
 
 /// The kind of processor that a variant is for.
@@ -49,17 +49,16 @@ impl Specialisation {
                 // The choice of lanes needs the loops as they will be, and narrowing needs that choice.
                 let tiling = tiling::choose_lanes(&optimise(program.clone(), aliasing), self, facts, cpu);
                 let variance = Variance::new(&program, tiling.axis);
-                let program = passes::narrow(&program, &claims, &|value| {
-                    tiling.lanes == 1 || variance.stride(value).is_some()
-                });
+                let addresses = analysis::addresses(&program, |value| variance.is_affine(value));
+                let stays = |value: Value| tiling.lanes == 1 || variance.stride(value).is_some() || addresses[value.index()];
+                let program = passes::narrow(&program, &claims, &stays);
                 let (program, tiling) = self.for_cpu(optimise(program, aliasing), facts, aliasing, tiling);
                 (program, [0, 1, 2].map(|axis| tiling.extent(axis)))
             }
             Machine::Device { narrow_addresses } => {
                 let variance = Variance::new(&program, self.item.rank - 1);
-                let program = passes::narrow(&program, &claims, &|value| {
-                    !narrow_addresses && variance.stride(value).is_some()
-                });
+                let addresses = analysis::addresses(&program, |value| variance.is_affine(value) && !narrow_addresses);
+                let program = passes::narrow(&program, &claims, &|value| addresses[value.index()]);
                 (self.for_device(optimise(program, aliasing)), [1; 3])
             }
         };
@@ -76,23 +75,28 @@ impl Specialisation {
         aliasing: Aliasing,
         tiling: Tiling,
     ) -> (Program, Tiling) {
+        let (barriers, vectors) = (program.body.any_effect(Effect::is_barrier), tiling.lanes > 1);
+        let thorough = facts.has(Flag::Large) && vectors && !barriers;
         program = passes::inline_elementary(&program);
-        if let Some(separated) =
-            (tiling.lanes > 1).then(|| passes::separate_interior(&program, tiling.axis, aliasing)).flatten()
-        {
-            program = separated;
+        let tiling = tiling::choose_rows(&program, self, facts, tiling);
+        if vectors {
+            let unmask = if thorough { tiling::choose_unmasking(&program, self.item, facts, &tiling) } else { Unmask::Nothing };
+            program = passes::separate_interior(&program, tiling.axis, aliasing, unmask).unwrap_or(program);
             passes::prune(&mut program);
         }
-        passes::mark_long_loops(&mut program, true);
-        if program.body.any_effect(Effect::is_barrier) {
+        if barriers {
             program = passes::converge(&program, self.item, None);
         }
-        program = passes::cheapen_checks(
-            &program,
-            (tiling.lanes > 1).then(|| Variance::new(&program, tiling.axis)),
-        );
+        program = passes::cheapen_checks(&program, vectors.then(|| Variance::new(&program, tiling.axis)));
         passes::prune(&mut program);
-        let tiling = tiling::choose_rows(&program, self, facts, tiling);
+        if thorough {
+            program = passes::stretch_row_loops(&program, tiling.axis);
+        }
+        passes::mark_long_loops(&mut program, true);
+        let bypass = facts.has(Flag::LongRows(tiling.axis)) && aliasing.disjoint && (!self.item.grouped || self.item.rank == 1);
+        if facts.has(Flag::Streaming) && vectors {
+            passes::mark_streams(&mut program, tiling.axis, bypass && tiling.items() == tiling.extent(tiling.axis));
+        }
         if self.prints {
             program = passes::expand_prints(&program);
         }
@@ -106,6 +110,13 @@ impl Specialisation {
         program = passes::schedule(&program, &tiling, self.item, &copies);
         passes::prune(&mut program);
         program = passes::widen(&program, &tiling, self.item);
+        if vectors && !barriers {
+            passes::prune(&mut program);
+            program = passes::coalesce(&program, aliasing);
+        }
+        if bypass {
+            program.body.insts.push(Inst::Do(None, Effect::Fence(Sync { order: Order::SeqCst, scope: Scope::System })));
+        }
         if self.item.grouped && !tiling.splits && tiling.lanes > 1 {
             program = passes::local_to_registers(&program, tiling.lanes);
         }

@@ -1,9 +1,9 @@
 //! The cost model that chooses how a CPU thread lays out its items.
 
-use crate::analysis::{Reduction, Variance};
+use crate::analysis::{self, Reduction, Variance};
 use crate::facts::{Facts, Flag};
-use crate::ir::{Block, Effect, Inst, MAX_INTERLEAVE, Program, Scalar, Value, deeper};
-use crate::passes::Tiling;
+use crate::ir::{Access, Block, Effect, Inst, MAX_INTERLEAVE, Program, Value, deeper};
+use crate::passes::{Tiling, Unmask};
 use crate::pipeline::Cpu;
 use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD};
 use crate::{ItemType, Space, Specialisation};
@@ -12,77 +12,101 @@ use crate::{ItemType, Space, Specialisation};
 const TRIPS: f64 = 16.0;
 /// The cost of each lane of a gather or a scatter, in additions.
 const GATHERED_LANE: f64 = 3.0;
+/// The same where the lanes are evenly spaced, and so can often be read in chunks.
+const STRIDED_LANE: f64 = 1.0;
 /// The most vectors in a tile that is a whole group, and the most instructions in all of them.
 const GROUP_ROWS: u64 = 16;
 const GROUP_BUDGET: usize = 4096;
-/// The most instructions in all the rows of any other tile.
+/// The most instructions in all the rows of any other tile, and the most registers that their loops may carry.
 const ROWS_BUDGET: usize = 600;
+const CARRIED_BUDGET: usize = 16;
+/// Code without loops that costs more than this is too long for the processor to overlap two vectors by itself.
+const LONG_CHAIN: usize = 80;
 
 /// Chooses the lanes' axis and their number.
 pub fn choose_lanes(program: &Program, kernel: &Specialisation, facts: &Facts, cpu: Cpu) -> Tiling {
     let item = kernel.item;
-    let divides =
-        (0..item.rank).filter(|&axis| facts.has(Flag::WholeTiles(axis))).map(|axis| 1 << axis).sum();
-    let single =
-        Tiling { axis: item.rank - 1, lanes: 1, rows: [1; 3], divides, owns_group: true, splits: false };
+    let divides = (0..item.rank).filter(|&axis| facts.has(Flag::WholeTiles(axis))).map(|axis| 1 << axis).sum();
+    let single = Tiling { axis: item.rank - 1, lanes: 1, rows: [1; 3], divides, owns_group: true, splits: false };
     if kernel.spins || kernel.prints {
         return single;
     }
     let copied = &kernel.reductions(facts, Flag::CheapCopy);
-    let estimate = |axis, lanes: u64| {
-        Estimate { program, variance: Variance::hopeful(program, axis), lanes: lanes as f64, copied }
-            .block(&program.body)
-    };
+    let estimate = |axis, lanes: u64| Estimate { program, variance: Variance::hopeful(program, axis), lanes: lanes as f64, copied }.block(&program.body);
     let candidates = (0..item.rank).rev().map(|axis| {
         let extent = extent(facts, item, axis).unwrap_or(u64::MAX >> 1).max(1);
         let lanes = u64::from(cpu.forced_lanes.unwrap_or(cpu.lanes)).min(extent.next_power_of_two());
         let filled = extent as f64 / extent.next_multiple_of(lanes) as f64;
-        let cost = estimate(axis, lanes);
-        (Tiling { axis, lanes: lanes as u8, ..single }, cost / (lanes as f64 * filled))
+        (Tiling { axis, lanes: lanes as u8, ..single }, estimate(axis, lanes) / (lanes as f64 * filled))
     });
-    let scalar = (single, estimate(single.axis, 1));
-    let candidates = candidates.chain(cpu.forced_lanes.is_none().then_some(scalar));
+    let candidates = candidates.chain(cpu.forced_lanes.is_none().then(|| (single, estimate(single.axis, 1))));
     candidates.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(single, |(tiling, _)| tiling)
 }
 
 /// Chooses how many vectors run side by side, and whether the group is split at its barriers.
 pub fn choose_rows(program: &Program, kernel: &Specialisation, facts: &Facts, mut tiling: Tiling) -> Tiling {
-    let (item, mut size) = (kernel.item, 1);
-    // An atomic may become a loop over the lanes.
-    program
-        .body
-        .walk(&mut |inst| size += if matches!(inst, Inst::Do(_, Effect::Atomic { .. })) { 16 } else { 1 });
-
-    let rows_along = |axis| {
+    let (item, survey) = (kernel.item, Survey::of(program, tiling.axis));
+    let room = [0, 1, 2].map(|axis| {
         let lanes = if axis == tiling.axis { tiling.lanes.into() } else { 1 };
-        if axis < item.rank {
-            extent(facts, item, axis).map(|extent| extent.div_ceil(lanes))
-        } else {
-            Some(1)
-        }
-    };
+        if axis < item.rank { extent(facts, item, axis).map_or(u64::MAX, |extent| extent.div_ceil(lanes)) } else { 1 }
+    });
     if program.body.any_effect(Effect::is_barrier) {
         // With the whole group in one tile, values stay in registers across its barriers.
-        let whole = [0, 1, 2].map(|axis| rows_along(axis).unwrap_or(u64::MAX));
-        let rows = whole.into_iter().fold(1, u64::saturating_mul);
-        let fits = rows <= GROUP_ROWS && rows as usize * size <= GROUP_BUDGET && tiling.lanes > 1;
-        if rows == 1 || fits {
-            return Tiling { rows: whole.map(|rows| rows as u8), ..tiling };
+        let rows = room.into_iter().fold(1, u64::saturating_mul);
+        if rows == 1 || (rows <= GROUP_ROWS && rows as usize * survey.size <= GROUP_BUDGET && tiling.lanes > 1) {
+            return Tiling { rows: room.map(|rows| rows as u8), ..tiling };
         }
         tiling.splits = true;
     }
-    // Independent vectors hide the latency of whatever a loop carries from one pass to the next.
-    let carried = carried_registers(program, &Variance::new(program, tiling.axis));
-    if carried > 0 && tiling.lanes > 1 {
-        let room = rows_along(tiling.axis).unwrap_or(u64::MAX);
-        let suits = |rows: &u8| {
-            usize::from(*rows) * size <= ROWS_BUDGET
-                && usize::from(*rows) * carried <= 16
-                && u64::from(*rows) <= room
+    if tiling.lanes == 1 {
+        return tiling;
+    }
+    let grow = |tiling: &mut Tiling, axis: u8, most: u8| {
+        let others: usize = tiling.rows.iter().map(|&rows| usize::from(rows)).product();
+        let suits = |&rows: &u8| {
+            let all = others * usize::from(rows);
+            rows <= most && u64::from(rows) <= room[usize::from(axis)] && all * survey.size <= ROWS_BUDGET && all * survey.carried <= CARRIED_BUDGET
         };
-        tiling.rows[usize::from(tiling.axis)] = [4, 2].into_iter().find(suits).unwrap_or(1);
+        tiling.rows[usize::from(axis)] = [16, 8, 4, 2].into_iter().find(suits).unwrap_or(1);
+    };
+    let lane_axis = tiling.axis;
+    for axis in (0..item.rank).rev().filter(|&axis| axis != lane_axis && facts.has(Flag::Large)) {
+        let across = Variance::new(program, axis);
+        if survey.strided.iter().any(|(access, _)| across.stride(access.index) == Some(1)) {
+            // A transposition: neighbouring rows fill the cache lines that each lane touches.
+            grow(&mut tiling, axis, 16);
+            return tiling;
+        } else if survey.looped_loads.iter().any(|access| across.stride(access.index) == Some(0)) {
+            // The rows share what they load, as in a matrix product.
+            grow(&mut tiling, axis, 4);
+            break;
+        }
+    }
+    // Independent vectors hide latency, unless each lane is a stream that the processor must follow.
+    if survey.carried > 0 && !survey.strided.iter().any(|(_, looped)| *looped) {
+        grow(&mut tiling, lane_axis, 4);
+    } else if survey.carried == 0 && survey.cost > LONG_CHAIN && facts.has(Flag::Large) {
+        grow(&mut tiling, lane_axis, 2);
     }
     tiling
+}
+
+/// Chooses which masks the interior's copy of the code should be rid of. It doubles the code.
+pub fn choose_unmasking(program: &Program, item: ItemType, facts: &Facts, tiling: &Tiling) -> Unmask {
+    let survey = Survey::of(program, tiling.axis);
+    let is_whole = |axis: u8| {
+        let size = tiling.extent(axis);
+        size == 1 || facts.has(Flag::WholeTiles(axis)) || extent(facts, item, axis).is_some_and(|extent| extent % size == 0)
+    };
+    let is_short = extent(facts, item, tiling.axis).is_some_and(|extent| extent < tiling.extent(tiling.axis));
+    let gains = facts.has(Flag::Streaming) || !survey.strided.is_empty() || tiling.items() > tiling.extent(tiling.axis);
+    if survey.size > ROWS_BUDGET || is_short {
+        Unmask::Nothing
+    } else if gains && !(0..item.rank).all(is_whole) {
+        Unmask::TestsAndEnds
+    } else {
+        Unmask::Tests
+    }
 }
 
 /// The number of items along an axis, if the variant is built for it.
@@ -90,16 +114,47 @@ fn extent(facts: &Facts, item: ItemType, axis: u8) -> Option<u64> {
     facts.word(if item.grouped { LOCAL_RANGE_WORD } else { GLOBAL_RANGE_WORD } + usize::from(axis))
 }
 
-/// The most vector registers that any loop carries, for one row.
-fn carried_registers(program: &Program, variance: &Variance) -> usize {
-    let mut most = 0;
-    program.body.walk(&mut |inst| {
-        if let Inst::Loop(repeat) = inst {
-            let vectors = repeat.params.iter().filter(|&&param| variance.stride(param).is_none());
-            most = most.max(vectors.map(|&param| program.ty(param).scalar.bytes().div_ceil(4)).sum());
+/// What the choice of rows needs to know about one row.
+#[derive(Default)]
+struct Survey {
+    size: usize,
+    cost: usize,
+    /// The most vector registers that any loop carries.
+    carried: usize,
+    /// The accesses whose lanes are evenly but widely spaced, and whether each is in a loop.
+    strided: Vec<(Access, bool)>,
+    /// The vector loads from global memory that are in loops.
+    looped_loads: Vec<Access>,
+}
+
+impl Survey {
+    fn of(program: &Program, axis: u8) -> Self {
+        let cost = program.body.insts.iter().map(|inst| analysis::cost(program, inst)).sum();
+        let mut survey = Self { size: 1, cost, ..Self::default() };
+        survey.block(program, &Variance::hopeful(program, axis), &program.body, false);
+        survey
+    }
+
+    fn block(&mut self, program: &Program, variance: &Variance, block: &Block, looped: bool) {
+        for inst in &block.insts {
+            // An atomic may become a loop over the lanes.
+            self.size += if matches!(inst, Inst::Do(_, Effect::Atomic { .. })) { 16 } else { 1 };
+            if let Inst::Loop(repeat) = inst {
+                let vectors = repeat.params.iter().filter(|&&param| variance.stride(param).is_none());
+                self.carried = self.carried.max(vectors.map(|&param| program.ty(param).scalar.bytes().div_ceil(4)).sum());
+            } else if let Inst::Do(result, Effect::Load(access) | Effect::Store(access, _)) = inst
+                && program.memory(access.mem).space == Space::Global
+            {
+                let stride = variance.stride(access.index);
+                if stride.is_none_or(|stride| stride.abs() > MAX_INTERLEAVE) && variance.is_affine(access.index) {
+                    self.strided.push((*access, looped));
+                }
+                self.looped_loads.extend((looped && result.is_some() && stride != Some(0)).then_some(*access));
+            }
+            let looped = looped || matches!(inst, Inst::Loop(_));
+            inst.blocks().for_each(|inner| deeper(|| self.block(program, variance, inner, looped)));
         }
-    });
-    most
+    }
 }
 
 /// The time that one vector of items takes, in additions.
@@ -120,22 +175,11 @@ impl Estimate<'_> {
         let inner: f64 = inst.blocks().map(|block| self.block(block)).sum();
         match inst {
             Inst::Let(value) => {
-                let registers = if self.varies(*value) && self.program.ty(*value).scalar.bytes() == 8 {
-                    2.0
-                } else {
-                    1.0
-                };
-                let Some(expr) = self.program.expr(*value) else { return 0.0 };
-                // No processor divides vectors of 64-bit integers.
-                let by_lane = self.varies(*value)
-                    && expr.op.cost() > 1
-                    && self.program.ty(*value).scalar == Scalar::I64
-                    && self.program.bits(expr.args[1]).is_none();
-                expr.op.cost() as f64 * if by_lane { self.lanes / 2.0 } else { registers }
+                let registers = if self.varies(*value) && self.program.ty(*value).scalar.bytes() == 8 { 2.0 } else { 1.0 };
+                self.program.expr(*value).map_or(0.0, |expr| expr.op.cost() as f64 * registers)
             }
             Inst::Do(result, Effect::Atomic { op, access, .. }) => {
-                let own = self.program.memory(access.mem).space == Space::Local
-                    || self.copied.iter().any(|copy| copy.mem == access.mem);
+                let own = self.program.memory(access.mem).space == Space::Local || self.copied.iter().any(|copy| copy.mem == access.mem);
                 let one = if own { 3.0 } else { 40.0 };
                 match self.variance.stride(access.index) {
                     _ if self.lanes == 1.0 => one,
@@ -144,19 +188,24 @@ impl Estimate<'_> {
                     _ => self.lanes * (one + 6.0),
                 }
             }
-            Inst::Do(_, effect) => {
-                let Some(access) = effect.access().filter(|_| self.lanes > 1.0) else { return 1.0 };
-                // A private array's items lie side by side.
-                let reach =
-                    if self.program.memory(access.mem).space == Space::Private { 0 } else { MAX_INTERLEAVE };
-                let stride = self.variance.stride(access.index).filter(|stride| stride.abs() <= reach);
-                stride.map_or(GATHERED_LANE * self.lanes, |stride| (2 * stride.abs() - 1).max(1) as f64)
-            }
+            Inst::Do(_, effect) => effect.access().filter(|_| self.lanes > 1.0).map_or(1.0, |access| self.access(access, effect.writes().is_some())),
             // One item takes one side, and a vector takes both.
             Inst::If(branch) => 1.0 + if self.varies(branch.cond) { inner } else { inner / 2.0 },
             // A vector goes round as often as its slowest item.
             Inst::Loop(repeat) => (1.0 + inner) * TRIPS * if self.varies(repeat.cond) { 2.0 } else { 1.0 },
             Inst::Scope(..) | Inst::Tile(..) => inner,
+        }
+    }
+
+    fn access(&self, access: &Access, stores: bool) -> f64 {
+        // A private array's items lie side by side.
+        let private = self.program.memory(access.mem).space == Space::Private;
+        match self.variance.stride(access.index).map(i64::abs) {
+            Some(0) => 1.0,
+            Some(stride @ ..=MAX_INTERLEAVE) if !private => (2 * stride - 1) as f64,
+            // Of two ways to transpose, the one that reads widely and writes whole lines is faster.
+            _ if !private && self.variance.is_affine(access.index) => STRIDED_LANE * self.lanes + f64::from(u8::from(stores)),
+            _ => GATHERED_LANE * self.lanes,
         }
     }
 

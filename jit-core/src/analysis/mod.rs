@@ -3,12 +3,14 @@
 mod interval;
 mod ranges;
 mod reductions;
+mod sums;
 mod trips;
 mod variance;
 
 pub use interval::Interval;
 pub use ranges::{Claims, claims};
 pub use reductions::{Reduction, reductions};
+pub use sums::Sum;
 pub use trips::{LoopScope, trip_count};
 pub use variance::Variance;
 
@@ -29,6 +31,17 @@ pub fn slice(
         }
     }
     marked
+}
+
+/// Marks the indices of accesses and what they are computed from, as far as `follows` goes.
+pub fn addresses(program: &Program, follows: impl Fn(Value) -> bool) -> Vec<bool> {
+    let mut indices = Vec::new();
+    program.body.walk(&mut |inst| {
+        if let Inst::Do(_, effect) = inst {
+            indices.extend(effect.access().map(|access| access.index));
+        }
+    });
+    slice(program, indices, follows)
 }
 
 /// Roughly the time that one pass through an instruction takes, in additions.

@@ -2,12 +2,21 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Copier, Expr, Inst, Loop, Op, Program, Value, deeper, evaluate};
+use crate::ir::{Copier, Expr, Inst, Loop, Op, Program, Scalar, Value, deeper, evaluate};
 
 /// A loop, and the values that it defines.
 pub struct LoopScope<'a> {
     repeat: &'a Loop,
     inner: FxHashSet<Value>,
+}
+
+pub struct Counter {
+    /// Its place among the loop's parameters.
+    pub number: usize,
+    pub step: i64,
+    pub limit: Value,
+    /// The comparison of the two.
+    pub test: Value,
 }
 
 impl<'a> LoopScope<'a> {
@@ -35,6 +44,27 @@ impl<'a> LoopScope<'a> {
         self.derive(cx, &mut known, value, &|_, outer| Some(outer), &|cx, value, operands| {
             Some(cx.b.emit(cx.old.expr(value)?.op, operands, cx.old.ty(value)))
         })
+    }
+
+    /// The int64 parameters that step by one toward a fixed limit, and must be short of it for the body to run.
+    pub fn counters(&self, program: &Program) -> Vec<Counter> {
+        let (mut conjuncts, mut found) = (vec![self.repeat.cond], Vec::new());
+        while let Some(test) = conjuncts.pop() {
+            conjuncts.extend(program.operands_of(test, Op::And).iter().flat_map(|operands| &operands[..2]));
+            let Some([low, high, _]) = program.operands_of(test, Op::SLt) else { continue };
+            for (number, (&param, &next)) in self.repeat.params.iter().zip(&self.repeat.body.yields).enumerate() {
+                let step = program.operands_of(next, Op::Add).filter(|operands| operands[0] == param).and_then(|operands| program.int(operands[1]));
+                let (step, limit) = match step {
+                    Some(1) if low == param => (1, high),
+                    Some(-1) if high == param => (-1, low),
+                    _ => continue,
+                };
+                if !self.holds(limit) && program.ty(param).scalar == Scalar::I64 {
+                    found.push(Counter { number, step, limit, test });
+                }
+            }
+        }
+        found
     }
 
     /// How much `value` grows when `counter` grows by one, if that is a constant.

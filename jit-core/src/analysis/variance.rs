@@ -14,6 +14,7 @@ const MIN_PERIOD: i64 = 64;
 
 pub struct Variance {
     values: Vec<Variation>,
+    affine: Vec<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,6 +56,8 @@ impl Variance {
                 values[value.index()] = Variation { axes: 1 << own, stride: Some((own == axis).into()) };
             } else if op == Op::Slot {
                 values[value.index()] = Variation { axes: EVERY_AXIS, stride: Some(1) };
+            } else if op == Op::Ragged {
+                values[value.index()] = Variation { axes: EVERY_AXIS, stride: Some(0) };
             }
         }
         let (vars, seen) = (vec![SAME; program.vars.len()], vec![false; values.len()]);
@@ -62,7 +65,14 @@ impl Variance {
         while std::mem::take(&mut analysis.changed) {
             analysis.block(&program.body, SAME);
         }
-        Self { values: analysis.values }
+        let values = analysis.values;
+        let mut affine: Vec<_> = values.iter().map(|variation| variation.stride.is_some()).collect();
+        for (index, data) in program.values.iter().enumerate().filter(|(_, data)| data.ty.scalar == Scalar::I64) {
+            let Some(Expr { op, args: [a, b, _] }) = data.expr else { continue };
+            let scales = op == Op::Mul && [a, b].iter().any(|operand| values[operand.index()].stride == Some(0));
+            affine[index] |= (scales || matches!(op, Op::Add | Op::Sub)) && affine[a.index()] && affine[b.index()];
+        }
+        Self { values, affine }
     }
 
     pub fn axes(&self, value: Value) -> u8 {
@@ -71,6 +81,11 @@ impl Variance {
 
     pub fn stride(&self, value: Value) -> Option<i64> {
         self.values[value.index()].stride
+    }
+
+    /// Whether it has a stride, which may only be known at run time.
+    pub fn is_affine(&self, value: Value) -> bool {
+        self.affine[value.index()]
     }
 
     /// Whether every item has the same value.

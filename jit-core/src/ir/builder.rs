@@ -5,7 +5,7 @@ use std::ops::Deref;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Access, Block, Effect, Expr, If, Inst, Lanes, Loop, Mem, Memory, Op, Program, Scalar, Type, Value,
+    Access, Block, Caching, Effect, Expr, If, Inst, Lanes, Loop, Mem, Memory, Op, Program, Scalar, Type, Value,
     ValueData, Var,
 };
 
@@ -193,6 +193,11 @@ impl Builder {
         self.emit(Op::Select, &[cond, then, otherwise], self.ty(then))
     }
 
+    /// A vector of `lanes` lanes, evenly spaced in two others laid end to end.
+    pub fn pick(&mut self, from: [Value; 2], start: i16, step: i16, lanes: u8) -> Value {
+        self.emit(Op::Pick { start, step, period: u8::MAX }, &from, self.ty(from[0]).scalar.times(lanes))
+    }
+
     pub fn not(&mut self, a: Value) -> Value {
         self.with_constant(Op::Xor, a, -1)
     }
@@ -251,7 +256,7 @@ impl Builder {
 
     /// One element, without a guard.
     pub fn element(&mut self, mem: Mem, index: Value) -> Access {
-        Access { mem, index, lanes: Lanes::Adjacent, guard: self.bool(true) }
+        Access { mem, index, lanes: Lanes::Adjacent, caching: Caching::Normal, guard: self.bool(true) }
     }
 
     // Control flow. A block is opened, filled, closed, and then handed to what owns it.

@@ -86,6 +86,7 @@ pub fn evaluate(op: Op, from: Scalar, to: Scalar, operands: [u64; 3]) -> Option<
         | Op::Id(_)
         | Op::GroupId(_)
         | Op::Slot
+        | Op::Ragged
         | Op::MulAdd
         | Op::MaskBits
         | Op::Pick { .. } => return None,

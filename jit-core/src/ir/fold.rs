@@ -19,8 +19,8 @@ impl Builder {
             self.fold_select(a, b, c)
         } else if expr.op.arity() == 1 {
             self.fold_unary(expr.op, a, ty)
-        } else if let Op::Pick { start, step } = expr.op {
-            let whole = step == 1 && self.ty(a) == ty;
+        } else if let Op::Pick { start, step, period } = expr.op {
+            let whole = step == 1 && period >= ty.lanes && self.ty(a) == ty;
             [(0, a), (ty.lanes.into(), b)]
                 .into_iter()
                 .find(|&(first, _)| whole && start == first)
@@ -49,12 +49,10 @@ impl Builder {
         if expr.op == Op::MaskBits {
             return Some(self.constant(ty, a));
         }
-        if let Op::Pick { start, step } = expr.op {
+        if let Op::Pick { .. } = expr.op {
             let both = u128::from(a) | u128::from(self.mask_of(expr.args[1])?) << self.ty(expr.args[0]).lanes;
-            let lane = |lane: u8| {
-                (both.checked_shr((start + step * i16::from(lane)) as u32).unwrap_or(0) as u64 & 1) << lane
-            };
-            return Some(self.mask(ty.lanes, (0..ty.lanes).map(lane).sum()));
+            let lane = |lane: u8| Some((both.checked_shr(expr.op.source(lane)? as u32).unwrap_or(0) as u64 & 1) << lane);
+            return Some(self.mask(ty.lanes, (0..ty.lanes).map(lane).sum::<Option<_>>()?));
         }
         if !matches!(expr.op, Op::And | Op::Or | Op::Xor) {
             return None;

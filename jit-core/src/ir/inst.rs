@@ -100,6 +100,7 @@ pub struct Access {
     /// An i64.
     pub index: Value,
     pub lanes: Lanes,
+    pub caching: Caching,
     /// Nothing is touched where this is false. It is a scalar, or has a bool for each lane.
     pub guard: Value,
 }
@@ -111,8 +112,21 @@ pub enum Lanes {
     Adjacent,
     /// This many elements apart, up to [`MAX_INTERLEAVE`] either way. What lies between may be read.
     Spaced(i8),
+    /// As many elements apart as this i64 says.
+    Strided(Value),
     /// At the offsets in this vector of i32 or i64.
     Scattered(Value),
+}
+
+/// What an access asks of the CPU's caches. It changes no result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Caching {
+    #[default]
+    Normal,
+    /// Fetch what lies further on, for the tiles to come.
+    Prefetch,
+    /// Store without reading the line or keeping it. A fence must follow before the kernel ends.
+    Bypass,
 }
 
 /// Up to this stride, wide accesses and shuffles beat a gather.
@@ -330,8 +344,8 @@ impl Effect {
     pub fn mapped(&self, mut map: impl FnMut(Value) -> Value) -> Self {
         let mut effect = self.clone();
         let mut apply = |value: &mut Value| *value = map(*value);
-        if let Some(Access { index, lanes, guard, mem: _ }) = effect.access_mut() {
-            let offsets = if let Lanes::Scattered(offsets) = lanes { Some(offsets) } else { None };
+        if let Some(Access { index, lanes, guard, .. }) = effect.access_mut() {
+            let offsets = if let Lanes::Strided(offsets) | Lanes::Scattered(offsets) = lanes { Some(offsets) } else { None };
             [index, guard].into_iter().chain(offsets).for_each(&mut apply);
         }
         match &mut effect {

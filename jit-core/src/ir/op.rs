@@ -36,6 +36,8 @@ pub enum Op {
     GroupId(u8),
     /// The item's position among those of its [`Inst::Tile`](super::Inst::Tile).
     Slot,
+    /// Whether any item of the tile lies outside the range.
+    Ragged,
 
     /// Wraps, like `Sub` and `Mul`.
     Add,
@@ -121,12 +123,9 @@ pub enum Op {
     MaskBits,
     /// The number of zeros below an integer's lowest set bit.
     TrailingZeros,
-    /// Lane `k` is lane `start + k * step` of the two operands laid end to end, or unspecified
-    /// past either end.
-    Pick {
-        start: i16,
-        step: i16,
-    },
+    /// Lane `k` is lane `start + k % period * step + k / period` of the two operands laid end to
+    /// end, or unspecified past either end.
+    Pick { start: i16, step: i16, period: u8 },
 }
 
 /// A function of floats, with the meaning and the name that C gives it.
@@ -189,7 +188,7 @@ impl Op {
     pub fn arity(self) -> usize {
         use Op::*;
         match self {
-            Const(_) | Mask(_) | Iota | Word(_) | Param(_) | Id(_) | GroupId(_) | Slot => 0,
+            Const(_) | Mask(_) | Iota | Word(_) | Param(_) | Id(_) | GroupId(_) | Slot | Ragged => 0,
             FNeg | First | Any | Trunc | SExt | Extend | ZExt | SToF | UToF | FToS | FToU | FCast
             | Bitcast | HalfToFloat | FloatToHalf | Splat | MaskBits | TrailingZeros => 1,
             Add
@@ -244,6 +243,12 @@ impl Op {
     pub fn commutes(self) -> bool {
         use Op::*;
         matches!(self, Add | Mul | AddSat | And | Or | Xor | SMin | SMax | UMin | UMax | Eq | Ne)
+    }
+
+    /// For a `Pick`, the lane of its operands that becomes this one.
+    pub fn source(self, lane: u8) -> Option<i64> {
+        let Op::Pick { start, step, period } = self else { return None };
+        Some(i64::from(start) + i64::from(lane % period) * i64::from(step) + i64::from(lane / period))
     }
 
     /// Roughly the time it takes, in additions.

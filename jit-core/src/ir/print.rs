@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Access, Block, Effect, Inst, Lanes, Op, Origin, Program, Scalar, Value, deeper};
+use super::{Access, Block, Caching, Effect, Inst, Lanes, Op, Origin, Program, Scalar, Value, deeper};
 
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -106,11 +106,13 @@ impl Printer<'_, '_> {
         let offsets = match access.lanes {
             Lanes::Adjacent => String::new(),
             Lanes::Spaced(stride) => format!("::{stride}"),
+            Lanes::Strided(stride) => format!("::{}", self.value(stride)),
             Lanes::Scattered(offsets) => format!(" + {}", self.value(offsets)),
         };
         let always = self.program.truth(access.guard) == Some(true);
         let guard = if always { String::new() } else { format!(" if {}", self.value(access.guard)) };
-        format!("m{}[{}{offsets}]{guard}", access.mem.0, self.value(access.index))
+        let caching = if access.caching == Caching::Normal { String::new() } else { format!(", {:?}", access.caching) };
+        format!("m{}[{}{offsets}]{guard}{caching}", access.mem.0, self.value(access.index))
     }
 
     fn list(&self, values: &[Value]) -> String {

@@ -96,7 +96,7 @@ impl Verifier<'_> {
             from.lanes == ty.lanes && (float, ty.scalar.is_float()) == (from_float, to_float)
         };
         match expr.op {
-            Const(_) | Mask(_) | Iota | Word(_) | Param(_) | Id(_) | GroupId(_) | Slot => false,
+            Const(_) | Mask(_) | Iota | Word(_) | Param(_) | Id(_) | GroupId(_) | Slot | Ragged => false,
             Add | Sub | Mul | AddSat | FloorDiv | FloorMod | UDiv | URem | And | Or | Xor | Shl | LShr
             | AShr | SMin | SMax | UMin | UMax | Wrap | TrailingZeros => same && !float && ty == from,
             Eq | Ne | SLt | SLe | ULt | ULe => same && !float && ty == from.of(Scalar::Bool),
@@ -147,6 +147,7 @@ impl Verifier<'_> {
         let lanes = match access.lanes {
             Lanes::Adjacent => true,
             Lanes::Spaced(stride) => ty.is_vector() && stride != 0,
+            Lanes::Strided(stride) => ty.is_vector() && self.program.ty(stride) == Scalar::I64.into(),
             Lanes::Scattered(offsets) => ty.is_vector() && self.program.ty(offsets).lanes == ty.lanes,
         };
         access.mem.index() < self.program.memories.len()

@@ -9,7 +9,7 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::types::{AsTypeRef, BasicType, BasicTypeEnum, VectorType};
 use inkwell::values::{
-    AsValueRef, BasicValue, CallSiteValue, FunctionValue, InstructionOpcode, PointerValue,
+    AsValueRef, BasicMetadataValueEnum, BasicValue, CallSiteValue, FunctionValue, InstructionOpcode, InstructionValue, PointerValue,
 };
 use llvm_sys::core::{
     LLVMBuildFCmp, LLVMBuildFNeg, LLVMBuildFreeze, LLVMBuildGEP2, LLVMBuildICmp, LLVMBuildSelect,
@@ -248,9 +248,12 @@ impl<'c> Emitter<'c> {
         let Some(likely) = likely else { return Ok(()) };
         let weight = |truth| self.constant(Scalar::I32, if truth == likely { 1 << 20 } else { 1 }).into();
         let weights = [self.context.metadata_string("branch_weights").into(), weight(true), weight(false)];
-        branch
-            .set_metadata(self.context.metadata_node(&weights), self.context.get_kind_id("prof"))
-            .map_err(|error| Error(error.to_string()))
+        self.annotate(branch, "prof", &weights)
+    }
+
+    /// Attaches metadata to an instruction.
+    pub fn annotate(&self, instruction: InstructionValue<'c>, kind: &str, operands: &[BasicMetadataValueEnum<'c>]) -> Result<()> {
+        instruction.set_metadata(self.context.metadata_node(operands), self.context.get_kind_id(kind)).map_err(|error| Error(error.to_string()))
     }
 
     fn here(&self) -> BasicBlock<'c> {

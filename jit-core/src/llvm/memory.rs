@@ -9,7 +9,12 @@ use super::emitter::mangled;
 use super::{Lowering, Result, Val, left_over};
 use crate::Space;
 use crate::codegen::Error;
-use crate::ir::{Access, Inst, Lanes, Origin, Scalar, Type, Value};
+use crate::ir::{Access, Caching, Inst, Lanes, Origin, Scalar, Type, Value};
+
+const CACHE_LINE: usize = 64;
+/// In bytes, like the size of a store that bypasses the caches.
+const PREFETCH_DISTANCE: usize = 2048;
+const STREAMED_PIECE: usize = 16;
 
 /// The stretch of memory that the lanes of an access lie in.
 #[derive(Clone, Copy)]
@@ -59,6 +64,7 @@ impl<'c> Lowering<'_, 'c> {
 
     pub(super) fn load(&mut self, access: &Access, ty: Type) -> Result<Val<'c>> {
         let (address, window) = (self.address(access, ty)?, window(access, ty));
+        self.prefetch(access, address, ty, false)?;
         let loaded = self.by_mask(access, ty, false, |this, mask| {
             let e = &this.e;
             let Some(window) = window else { return this.gather(access, address, ty, mask).map(Some) };
@@ -87,7 +93,11 @@ impl<'c> Lowering<'_, 'c> {
     pub(super) fn store(&mut self, access: &Access, value: Value) -> Result<()> {
         let (ty, value) = (self.program.ty(value), self.value(value)?);
         let (address, window) = (self.address(access, ty)?, window(access, ty));
+        self.prefetch(access, address, ty, true)?;
         let stored = self.by_mask(access, ty, true, |this, mask| {
+            if access.caching == Caching::Bypass && mask.is_none() && usize::from(ty.lanes) * ty.scalar.bytes() >= CACHE_LINE / 2 {
+                return this.stream(address, value, ty).map(|()| None);
+            }
             let e = &this.e;
             let Some(window) = window else {
                 return this.masked(
@@ -121,6 +131,10 @@ impl<'c> Lowering<'_, 'c> {
         let first = self.e.offset(ty.scalar, self.base(access)?, self.value(access.index)?);
         Ok(match (access.lanes, window(access, ty).map_or(0, Window::lead)) {
             (Lanes::Scattered(offsets), _) => self.e.offset(ty.scalar, first, self.value(offsets)?),
+            (Lanes::Strided(stride), _) => {
+                let (e, wide) = (&self.e, ty.of(Scalar::I64));
+                e.offset(ty.scalar, first, e.binary(Code::Mul, e.splat(self.value(stride)?, wide)?, e.lanes(wide, u64::from))?)
+            }
             (Lanes::Adjacent | Lanes::Spaced(_), 0) => first,
             (Lanes::Adjacent | Lanes::Spaced(_), lead) => {
                 self.e.offset(ty.scalar, first, self.e.constant(Scalar::I64, -lead as u64))
@@ -211,6 +225,39 @@ impl<'c> Lowering<'_, 'c> {
         )
     }
 
+    fn prefetch(&self, access: &Access, address: Val<'c>, ty: Type, stores: bool) -> Result<()> {
+        let (e, Some(window)) = (&self.e, window(access, ty).filter(|_| access.caching == Caching::Prefetch)) else { return Ok(()) };
+        for line in (0..usize::from(window.len()) * ty.scalar.bytes()).step_by(CACHE_LINE) {
+            let ahead = e.offset(Scalar::I8, address, e.constant(Scalar::I64, (PREFETCH_DISTANCE + line) as u64));
+            // Whether it is for a write, that it should stay in every cache, and that it is data.
+            let [rw, locality, data] = [stores.into(), 3, 1].map(|operand| e.constant(Scalar::I32, operand));
+            e.call_site("llvm.prefetch.p0", None, &[ahead, rw, locality, data])?;
+        }
+        Ok(())
+    }
+
+    /// Stores past the caches if the address allows. NumPy aligns arrays to no more than one piece,
+    /// and the processor joins the pieces into whole lines.
+    fn stream(&mut self, address: Val<'c>, value: Val<'c>, ty: Type) -> Result<()> {
+        let e = &self.e;
+        let skew = e.binary(Code::And, e.cast(Code::PtrToInt, address, e.ty(Scalar::I64))?, e.constant(Scalar::I64, STREAMED_PIECE as u64 - 1))?;
+        let is_aligned = e.compare(LLVMIntPredicate::LLVMIntEQ, skew, e.constant(Scalar::I64, 0));
+        let side = |this: &mut Self, is_aligned: bool| {
+            let (e, lanes) = (&this.e, if is_aligned { (STREAMED_PIECE / ty.scalar.bytes()) as u8 } else { ty.lanes });
+            for first in (0..ty.lanes).step_by(lanes.into()) {
+                let place = e.offset(ty.scalar, address, e.constant(Scalar::I64, first.into()));
+                let store = e.builder.build_store(place.into_pointer_value(), e.shuffle(value, value, lanes, |lane| (first + lane).into())?)?;
+                aligned(Some(store), ty)?;
+                if is_aligned {
+                    store.set_alignment(STREAMED_PIECE as u32).map_err(|error| Error(error.to_string()))?;
+                    e.annotate(store, "nontemporal", &[e.constant(Scalar::I32, 1).into()])?;
+                }
+            }
+            Ok(Vec::new())
+        };
+        self.either(is_aligned, None, side).map(drop)
+    }
+
     /// A mask for each place in a window.
     fn spaced_mask(&self, window: Window, mask: Option<Val<'c>>) -> Result<Val<'c>> {
         let [off, on] = [0, 1].map(|bits| self.e.constant(Scalar::Bool.times(window.lanes), bits));
@@ -247,7 +294,7 @@ fn window(access: &Access, ty: Type) -> Option<Window> {
     match access.lanes {
         Lanes::Adjacent => Some(Window { lanes: ty.lanes, stride: 1 }),
         Lanes::Spaced(stride) => Some(Window { lanes: ty.lanes, stride: stride.into() }),
-        Lanes::Scattered(_) => None,
+        Lanes::Strided(_) | Lanes::Scattered(_) => None,
     }
 }
 

@@ -57,6 +57,11 @@ pub trait Target {
         Err(Error(format!("only CPU code can ask its host for `{call}`")))
     }
 
+    /// Whether vectors of 64-bit integers convert to and from floats in one instruction.
+    fn converts_long_vectors(&self) -> bool {
+        false
+    }
+
     /// Whether a masked access to elements of this many bytes is much slower than a plain one.
     fn masking_is_slow(&self, _bytes: usize, _stores: bool) -> bool {
         false

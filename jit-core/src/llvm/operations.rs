@@ -9,6 +9,7 @@ use llvm_sys::LLVMIntPredicate::{
 use llvm_sys::LLVMRealPredicate::{LLVMRealOEQ, LLVMRealOLE, LLVMRealOLT, LLVMRealUNE};
 
 use super::{Lowering, Result, Val, left_over};
+use crate::codegen::Error;
 use crate::ir::{MathFn, Op, Scalar, Type, Value};
 
 impl<'c> Lowering<'_, 'c> {
@@ -25,7 +26,7 @@ impl<'c> Lowering<'_, 'c> {
             Op::Const(bits) => e.constant(ty, bits),
             Op::Mask(bits) => e.lanes(ty, |lane| bits >> lane & 1),
             Op::Iota => e.lanes(ty, u64::from),
-            Op::Word(_) | Op::Id(_) | Op::GroupId(_) | Op::Param(_) | Op::Slot => {
+            Op::Word(_) | Op::Id(_) | Op::GroupId(_) | Op::Param(_) | Op::Slot | Op::Ragged => {
                 *self.entry.leaves.get(&expr.op).ok_or_else(|| left_over(format!("{:?}", expr.op)))?
             }
             Op::Add => e.binary(Code::Add, a, b)?,
@@ -85,10 +86,10 @@ impl<'c> Lowering<'_, 'c> {
             Op::Extract => e.builder.build_extract_element(a.into_vector_value(), b.into_int_value(), "")?,
             Op::MaskBits => self.mask_bits(a)?,
             Op::TrailingZeros => e.intrinsic("cttz", &[a, e.constant(Scalar::Bool, 0)])?,
-            Op::Pick { start, step } => {
+            Op::Pick { .. } => {
                 let last = 2 * i64::from(self.program.ty(expr.args[0]).lanes) - 1;
                 e.shuffle(a, b, ty.lanes, |lane| {
-                    (i64::from(start) + i64::from(step) * i64::from(lane)).clamp(0, last) as u64
+                    expr.op.source(lane).unwrap_or(0).clamp(0, last) as u64
                 })?
             }
         })
@@ -106,7 +107,7 @@ impl<'c> Lowering<'_, 'c> {
     fn floor_divide(&self, a: Val<'c>, b: Val<'c>, ty: Type) -> Result<Val<'c>> {
         let e = &self.e;
         let magnitude = |x| {
-            Ok::<_, crate::codegen::Error>(e.select(
+            Ok::<_, Error>(e.select(
                 self.against_zero(LLVMIntSLT, x, ty),
                 e.binary(Code::Sub, e.constant(ty, 0), x)?,
                 x,
@@ -124,18 +125,27 @@ impl<'c> Lowering<'_, 'c> {
 
     fn divide(&self, a: Val<'c>, b: Val<'c>, ty: Type) -> Result<Val<'c>> {
         let (e, b) = (&self.e, self.nonzero(b, ty));
-        if !ty.is_vector() || ty.scalar != Scalar::I32 || b.into_vector_value().is_const() {
-            return e.binary(Code::UDiv, a, b);
+        // Processors divide vectors of floats but not of integers.
+        let floats = e.ty(ty.of(Scalar::F64));
+        let exact = |code, a, b| Ok::<_, Error>(e.builder.build_binop(code, a, b, "")?);
+        match ty.scalar {
+            Scalar::I32 if ty.is_vector() && !b.into_vector_value().is_const() => {
+                e.cast(Code::FPToUI, exact(Code::FDiv, e.cast(Code::UIToFP, a, floats)?, e.cast(Code::UIToFP, b, floats)?)?, e.ty(ty))
+            }
+            Scalar::I64 if ty.is_vector() && self.target.converts_long_vectors() => {
+                // A reciprocal that is a little too small gives 48 bits of the quotient at a time, and
+                // never too much. After two rounds it is short by one at most.
+                let almost_one = e.constant(ty.of(Scalar::F64), (1.0 - 2f64.powi(-50)).to_bits());
+                let reciprocal = exact(Code::FDiv, almost_one, e.cast(Code::UIToFP, b, floats)?)?;
+                let (mut quotient, mut rest) = (e.constant(ty, 0), a);
+                for _ in 0..2 {
+                    let part = e.cast(Code::FPToUI, exact(Code::FMul, e.cast(Code::UIToFP, rest, floats)?, reciprocal)?, e.ty(ty))?;
+                    (quotient, rest) = (e.binary(Code::Add, quotient, part)?, e.binary(Code::Sub, rest, e.binary(Code::Mul, part, b)?)?);
+                }
+                e.binary(Code::Add, quotient, e.cast(Code::ZExt, e.compare(LLVMIntULE, b, rest), e.ty(ty))?)
+            }
+            _ => e.binary(Code::UDiv, a, b),
         }
-        // Processors divide vectors of floats but not of integers, and float64 is exact for 32 bits.
-        let wide = e.ty(ty.of(Scalar::F64));
-        let quotient = e.builder.build_binop(
-            Code::FDiv,
-            e.cast(Code::UIToFP, a, wide)?,
-            e.cast(Code::UIToFP, b, wide)?,
-            "",
-        )?;
-        e.cast(Code::FPToUI, quotient, e.ty(ty))
     }
 
     fn nonzero(&self, divisor: Val<'c>, ty: Type) -> Val<'c> {

@@ -7,7 +7,7 @@
 
 use crate::analysis::{LoopScope, Variance};
 use crate::ir::{
-    Block, Copier, Effect, If, Inst, Loop, Mode, Op, Program, Rewrite, Scalar, Value, copier_field, deeper,
+    Block, Copier, Effect, If, Inst, Loop, Mode, Op, Program, Rewrite, Value, copier_field, deeper,
 };
 
 /// The largest loop that is worth copying.
@@ -164,28 +164,9 @@ impl<'a> Cheapener<'a> {
 
     /// A loop's counter, and the least and the greatest value that it can have in the body.
     fn ends(&mut self, repeat: &Loop, scope: &LoopScope<'_>) -> Option<(Value, [Value; 2])> {
-        let old = self.cx.old;
-        let mut conjuncts = vec![repeat.cond];
-        while let Some(cond) = conjuncts.pop() {
-            conjuncts.extend(old.operands_of(cond, Op::And).iter().flat_map(|operands| &operands[..2]));
-            let Some([low, high, _]) = old.operands_of(cond, Op::SLt) else { continue };
-            for ((&param, &init), &next) in repeat.params.iter().zip(&repeat.inits).zip(&repeat.body.yields) {
-                let step = old
-                    .operands_of(next, Op::Add)
-                    .filter(|operands| operands[0] == param)
-                    .and_then(|operands| old.int(operands[1]));
-                let limit = match step {
-                    Some(1) if low == param => high,
-                    Some(-1) if high == param => low,
-                    _ => continue,
-                };
-                if !scope.holds(limit) && old.ty(param).scalar == Scalar::I64 {
-                    let (first, limit) = (self.cx.value(init), self.cx.value(limit));
-                    let last = self.cx.b.with_constant(Op::Sub, limit, step?);
-                    return Some((param, if step == Some(1) { [first, last] } else { [last, first] }));
-                }
-            }
-        }
-        None
+        let counter = scope.counters(self.cx.old).pop()?;
+        let (first, limit) = (self.cx.value(repeat.inits[counter.number]), self.cx.value(counter.limit));
+        let last = self.cx.b.with_constant(Op::Sub, limit, counter.step);
+        Some((repeat.params[counter.number], if counter.step == 1 { [first, last] } else { [last, first] }))
     }
 }

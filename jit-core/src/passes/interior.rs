@@ -3,6 +3,8 @@
 //! An index such as `min(j + 1, n - 1)`, `(j + dx) % n` or `a[j - 1]` is linear in the id except
 //! at the edges. A tile tests once whether all its lanes behave alike. If so it runs a copy in
 //! which the index is linear and its accesses are plain vector ones, and otherwise it gathers.
+//! That copy can also drop the masks of a test such as `0 < j < n - 1` and of the range's end:
+//! processors do not prefetch well for masked loads.
 
 use rustc_hash::FxHashMap;
 
@@ -14,7 +16,17 @@ use crate::ir::{
     copier_field, deeper,
 };
 
-pub fn separate_interior(program: &Program, axis: u8, aliasing: Aliasing) -> Option<Program> {
+/// What to do about masks, as opposed to indices.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unmask {
+    Nothing,
+    /// Those of tests on the ids.
+    Tests,
+    /// Also those of the range's end.
+    TestsAndEnds,
+}
+
+pub fn separate_interior(program: &Program, axis: u8, aliasing: Aliasing, unmask: Unmask) -> Option<Program> {
     let (actual, hoped) = (Variance::new(program, axis), Variance::hopeful(program, axis));
     let gains = |value: Value| actual.stride(value).is_none() && hoped.stride(value).is_some();
     let (mut indices, mut written) = (Vec::new(), vec![false; program.memories.len()]);
@@ -47,10 +59,35 @@ pub fn separate_interior(program: &Program, axis: u8, aliasing: Aliasing) -> Opt
             loads.insert(*result, effect);
         }
     });
-    guessed.contains(&true).then(|| {
+    let mut sides = FxHashMap::default();
+    program.body.walk(&mut |inst| {
+        let Inst::If(branch) = inst else { return };
+        let accesses = |arm: &Block| arm.insts.iter().filter(|inst| inst.any_effect(|effect| effect.access().is_some())).count();
+        let [then, otherwise] = [&branch.then, &branch.otherwise].map(accesses);
+        if unmask > Unmask::Nothing && then != otherwise && hoped.stride(branch.cond).is_none() && tests_ids(program, &hoped, branch.cond) {
+            sides.entry(branch.cond).or_insert(then > otherwise);
+        }
+    });
+    let ends = unmask == Unmask::TestsAndEnds;
+    (ends || guessed.contains(&true) || !sides.is_empty()).then(|| {
         let (cx, settled) = (Copier::new(program, Mode::Moving), FxHashMap::default());
-        Separator { cx, actual, hoped, guessed, loads, settled, at_edge: false }.run()
+        Separator { cx, actual, hoped, guessed, sides, ends, loads, settled, at_edge: false }.run()
     })
+}
+
+/// Whether a condition only sets bounds on linear values, so that it changes at few places along a row.
+fn tests_ids(program: &Program, hoped: &Variance, cond: Value) -> bool {
+    let (mut pending, mut budget) = (vec![cond], 32);
+    while let Some(value) = pending.pop().filter(|_| budget > 0) {
+        budget -= 1;
+        match program.expr(value) {
+            _ if hoped.stride(value) == Some(0) => {}
+            Some(expr) if matches!(expr.op, Op::And | Op::Or | Op::Xor) => pending.extend(expr.operands()),
+            Some(expr) if expr.op.compares_integers() && expr.operands().iter().all(|&operand| hoped.stride(operand).is_some()) => {}
+            _ => return false,
+        }
+    }
+    budget > 0
 }
 
 struct Separator<'a> {
@@ -59,6 +96,10 @@ struct Separator<'a> {
     hoped: Variance,
     /// The operations that stand between an id and a linear index.
     guessed: Vec<bool>,
+    /// The conditions that are guessed to have one value in the interior.
+    sides: FxHashMap<Value, bool>,
+    /// Whether the outermost block is still to be separated from the range's end.
+    ends: bool,
     /// The loads that give the same value wherever in their block they are made.
     loads: FxHashMap<Value, &'a Effect>,
     /// What the guessed operations are in the interior copy that is being made.
@@ -80,6 +121,10 @@ impl<'a> Rewrite<'a> for Separator<'a> {
     fn inst(&mut self, inst: &'a Inst) {
         match inst {
             Inst::Let(value) if self.settled.contains_key(value) => self.cx.bind(*value, self.settled[value]),
+            Inst::If(branch) if self.settled.contains_key(&branch.cond) => {
+                let results = self.block(if self.sides[&branch.cond] { &branch.then } else { &branch.otherwise });
+                self.cx.bind_all(&branch.results, &results);
+            }
             _ => self.copy(inst),
         }
     }
@@ -89,7 +134,7 @@ impl<'a> Rewrite<'a> for Separator<'a> {
         for run in block.insts.split_inclusive(Inst::has_barrier) {
             let plain = run.len() - usize::from(run.last().is_some_and(Inst::has_barrier));
             let first =
-                run[..plain].iter().position(|inst| !self.at_edge && self.is_guessed(inst)).unwrap_or(plain);
+                run[..plain].iter().position(|inst| !self.at_edge && (self.ends || self.guess_in(inst).is_some())).unwrap_or(plain);
             deeper(|| {
                 run[..first].iter().for_each(|inst| self.inst(inst));
                 self.both_ways(&run[first..plain]);
@@ -101,19 +146,30 @@ impl<'a> Rewrite<'a> for Separator<'a> {
 }
 
 impl<'a> Separator<'a> {
-    fn is_guessed(&self, inst: &Inst) -> bool {
-        matches!(inst, Inst::Let(value) if self.guessed[value.index()])
+    /// The value that this instruction makes a guess about, unless the guess is already in force.
+    fn guess_in(&self, inst: &Inst) -> Option<Value> {
+        let guessed = match inst {
+            Inst::Let(value) => self.guessed[value.index()].then_some(*value),
+            Inst::If(branch) => self.sides.contains_key(&branch.cond).then_some(branch.cond),
+            Inst::Do(..) | Inst::Loop(_) | Inst::Scope(..) | Inst::Tile(..) => None,
+        };
+        guessed.filter(|value| !self.settled.contains_key(value))
     }
 
     fn both_ways(&mut self, insts: &'a [Inst]) {
         let results: Vec<_> = insts.iter().flat_map(Inst::results).copied().collect();
-        let mut forecast =
-            Forecast { ahead: results.iter().map(|&value| (value, None)).collect(), conditions: Vec::new() };
-        let guesses: Vec<_> = results.iter().copied().filter(|value| self.guessed[value.index()]).collect();
-        let guesses: Vec<_> = guesses
-            .into_iter()
-            .filter_map(|value| Some((value, self.foresee(&mut forecast, value)?)))
-            .collect();
+        let mut forecast = Forecast { ahead: results.iter().map(|&value| (value, None)).collect(), conditions: Vec::new() };
+        let mut guesses = Vec::new();
+        for value in insts.iter().filter_map(|inst| self.guess_in(inst)).collect::<Vec<_>>() {
+            let Some(mut new) = self.foresee(&mut forecast, value) else { continue };
+            if let Some(&truth) = self.sides.get(&value) {
+                forecast.conditions.push(if truth { new } else { self.cx.b.not(new) });
+                new = self.cx.b.bool(truth);
+            }
+            guesses.push((value, new));
+        }
+        let ends = std::mem::take(&mut self.ends);
+        forecast.conditions.extend(ends.then(|| self.cx.b.bool(true)));
         let Some(all) = forecast.conditions.iter().copied().reduce(|a, b| self.cx.b.and(a, b)) else {
             return insts.iter().for_each(|inst| self.inst(inst));
         };
@@ -125,7 +181,11 @@ impl<'a> Separator<'a> {
             }
         }
         let at_edge = self.cx.b.not(all);
-        let cond = self.cx.b.unary(Op::Any, at_edge);
+        let mut cond = self.cx.b.unary(Op::Any, at_edge);
+        if ends {
+            let ragged = self.cx.b.emit(Op::Ragged, &[], Scalar::Bool);
+            cond = self.cx.b.or(cond, ragged);
+        }
         let [then, otherwise] = [true, false].map(|at_edge| {
             self.cx.b.open();
             if at_edge {
@@ -138,6 +198,7 @@ impl<'a> Separator<'a> {
             let yields = self.cx.values(&results);
             self.cx.b.close(yields)
         });
+        guesses.iter().for_each(|(value, _)| _ = self.settled.remove(value));
         let values = self.cx.b.place_branch(If { cond, then, otherwise, results: Vec::new(), rare: true });
         self.cx.bind_all(&results, &values);
     }

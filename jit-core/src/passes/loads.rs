@@ -17,6 +17,19 @@ pub struct Aliasing {
     pub unchecked: bool,
 }
 
+impl Aliasing {
+    pub(super) fn may_overlap(self, program: &Program, a: Mem, b: Mem) -> bool {
+        self.class(program, a) == self.class(program, b)
+    }
+
+    /// Memories that may overlap have one class. The status block's is free, as it is never loaded from.
+    fn class(self, program: &Program, mem: Mem) -> usize {
+        let memory = program.memory(mem);
+        let shared = memory.space == Space::Global && matches!(memory.origin, Origin::Argument { .. }) && !self.disjoint;
+        if shared { Mem::STATUS.index() } else { mem.index() }
+    }
+}
+
 pub fn reuse_loads(program: &Program, aliasing: Aliasing) -> Program {
     let (held, learnt, loops) = Default::default();
     Reuser {
@@ -140,13 +153,8 @@ impl Reuser<'_> {
         (access.mem, access.index, ty, self.epochs[self.class(access.mem)])
     }
 
-    /// Memories that may overlap have one class. The status block's is free, as it is never loaded from.
     fn class(&self, mem: Mem) -> usize {
-        let memory = self.cx.old.memory(mem);
-        let shared = memory.space == Space::Global
-            && matches!(memory.origin, Origin::Argument { .. })
-            && !self.aliasing.disjoint;
-        if shared { Mem::STATUS.index() } else { mem.index() }
+        self.aliasing.class(self.cx.old, mem)
     }
 
     /// The classes whose contents may differ after this effect.

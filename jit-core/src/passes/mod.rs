@@ -2,7 +2,10 @@
 
 mod assume;
 mod bounds;
+mod coalesce;
 mod converge;
+mod streams;
+mod stretch;
 mod elementary;
 mod faults;
 mod interior;
@@ -22,10 +25,13 @@ mod widen;
 
 pub use assume::assume;
 pub use bounds::cheapen_checks;
+pub use coalesce::coalesce;
 pub use converge::converge;
+pub use streams::mark_streams;
+pub use stretch::stretch_row_loops;
 pub use elementary::inline_elementary;
 pub use faults::{Reporting, defer_faults, expand_prints, report_faults};
-pub use interior::separate_interior;
+pub use interior::{Unmask, separate_interior};
 pub use loads::{Aliasing, reuse_loads};
 pub use narrow::narrow;
 pub use polls::{mark_long_loops, poll_host, poll_status};

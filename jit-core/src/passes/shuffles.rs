@@ -70,17 +70,14 @@ impl<'a> Rewrite<'a> for Shuffler<'a> {
                 (b.emit(Op::Splat, &[value], ty), b.emit(Op::Splat, &[access.guard], ty.of(Scalar::Bool)));
             let (guard, none) = (b.and(guard, written), b.mask(self.lanes, 0));
             // The row's first lanes end one vector, and its last ones start the next.
-            let spans = [(lanes - skew, [none, guard]), (lanes - skew, [guard, none])];
-            for ((var, old), (start, guards)) in vars.into_iter().zip(held).zip(spans) {
-                let pick = Op::Pick { start, step: 1 };
-                let (moved, here) =
-                    (b.emit(pick, &[value, value], ty), b.emit(pick, &guards, ty.of(Scalar::Bool)));
+            for ((var, old), guards) in vars.into_iter().zip(held).zip([[none, guard], [guard, none]]) {
+                let [moved, here] = [[value, value], guards].map(|from| b.pick(from, lanes - skew, 1, ty.lanes));
                 let new = b.select(here, moved, old);
                 b.set(var, new);
             }
         } else if let Some(result) = *result {
             let value = if self.cx.old.ty(result).is_vector() {
-                b.emit(Op::Pick { start: skew, step: 1 }, &held, ty)
+                b.pick(held, skew, 1, ty.lanes)
             } else {
                 let lane = b.constant(Scalar::I32, skew as u64);
                 b.emit(Op::Extract, &[held[0], lane], ty.scalar)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::value::{ARRAY_HEAD, Ty, Val};
 use super::{Result, Typer};
-use crate::ir::{Access, Builder, Effect, Lanes, Mem, Op, Scalar, Value};
+use crate::ir::{Access, Builder, Effect, Mem, Op, Scalar, Value};
 use crate::{ArrayType, DType, Layout, ScalarType, Space};
 
 /// A view of memory. Offsets and strides count components, so a complex element takes two.
@@ -119,7 +119,8 @@ impl Array {
                 b.with_constant(Op::Eq, self.which, position as i64)
             };
             let guard = b.and(self.valid, here);
-            let value = access(b, Access { mem, index, lanes: Lanes::Adjacent, guard });
+            let element = b.element(mem, index);
+ let value = access(b, Access { guard, ..element });
             result = value.map(|value| result.map_or(value, |earlier| b.select(here, value, earlier)));
         }
         result

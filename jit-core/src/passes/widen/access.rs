@@ -1,7 +1,9 @@
 //! Loads, stores and atomics for a whole tile.
 
+use rustc_hash::FxHashMap;
+
 use super::{Rows, Widener};
-use crate::ir::{Access, Effect, Expr, Lanes, MAX_INTERLEAVE, Op, Scalar, Value};
+use crate::ir::{Access, Effect, Expr, Lanes, MAX_INTERLEAVE, Op, Scalar, Value, deeper};
 
 impl Widener<'_> {
     pub(super) fn access(&mut self, result: Option<Value>, effect: &Effect) {
@@ -67,25 +69,38 @@ impl Widener<'_> {
 
     /// The access for a row's lanes.
     fn locate(&mut self, old: Access, row: usize, guard: Value) -> Access {
-        let (held, stride, count) = (self.held(old.index, row), self.stride(old.index), self.tiling.lanes);
-        let b = &mut self.cx.b;
-        let (index, lanes) = match stride {
+        let held = self.held(old.index, row);
+        let (index, lanes) = match self.stride(old.index) {
             Some(1) => (held, Lanes::Adjacent),
             Some(stride) if stride.abs() <= MAX_INTERLEAVE => (held, Lanes::Spaced(stride as i8)),
-            Some(stride) => {
-                let small =
-                    stride.checked_mul(count.into()).is_some_and(|reach| i32::try_from(reach).is_ok());
-                let iota = b.emit(Op::Iota, &[], if small { Scalar::I32 } else { Scalar::I64 }.times(count));
-                (held, Lanes::Scattered(b.with_constant(Op::Mul, iota, stride)))
+            _ if self.variance.is_affine(old.index) => {
+                let [first, stride] = self.affine(old.index, row, &mut FxHashMap::default());
+                (first, Lanes::Strided(stride))
             }
-            None => {
-                let extends = |Expr { op, args }: &Expr| {
-                    matches!(op, Op::SExt | Op::Extend) && b.ty(args[0]).scalar == Scalar::I32
-                };
+            _ => {
+                let b = &mut self.cx.b;
+                let extends = |Expr { op, args }: &Expr| matches!(op, Op::SExt | Op::Extend) && b.ty(args[0]).scalar == Scalar::I32;
                 let offsets = b.expr(held).filter(extends).map_or(held, |expr| expr.args[0]);
                 (b.i64(0), Lanes::Scattered(offsets))
             }
         };
-        Access { mem: old.mem, index, lanes, guard }
+        Access { index, lanes, guard, ..old }
+    }
+
+    /// The first lane of an affine value, and the step to the next.
+    fn affine(&mut self, old: Value, row: usize, known: &mut FxHashMap<Value, [Value; 2]>) -> [Value; 2] {
+        if let Some(stride) = self.stride(old) {
+            return [self.held(old, row), self.cx.b.i64(stride)];
+        }
+        if let Some(&found) = known.get(&old) {
+            return found;
+        }
+        let Expr { op, args } = self.cx.old.expr(old).expect("an affine value is a sum or a product");
+        let [[a, step_a], [c, step_c]] = [0, 1].map(|side| deeper(|| self.affine(args[side], row, known)));
+        let b = &mut self.cx.b;
+        // In a product, one of the two steps is zero.
+        let [step_a, step_c] = if op == Op::Mul { [b.binary(op, step_a, c), b.binary(op, a, step_c)] } else { [step_a, step_c] };
+        let found = [b.binary(op, a, c), b.binary(if op == Op::Sub { op } else { Op::Add }, step_a, step_c)];
+        *known.entry(old).or_insert(found)
     }
 }

@@ -38,9 +38,9 @@ impl Widener<'_> {
         let identity = b.identity(op, ty);
         let mut rest = b.select(mask, values, identity);
         while b.ty(rest).lanes > 2 {
-            let half = ty.scalar.times(b.ty(rest).lanes / 2);
-            let [low, high] = [0, half.lanes]
-                .map(|start| b.emit(Op::Pick { start: start.into(), step: 1 }, &[rest, rest], half));
+            let half = b.ty(rest).lanes / 2;
+            let [low, high] = [0, half]
+                .map(|start| b.pick([rest, rest], start.into(), 1, half));
             rest = b.updated(op, low, &[high]);
         }
         let [first, second] = [0, 1].map(|lane| {

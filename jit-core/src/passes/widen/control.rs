@@ -22,7 +22,12 @@ impl<'a> Widener<'a> {
                 if truth && branch.rare {
                     self.cx.b.seal();
                 }
+                let (outer, ragged) = (self.mask.rows.clone(), self.cx.b.resolve(self.in_range.1));
+                if outer == self.in_range.0 && self.cx.b.truth(ragged) == Some(false) {
+                    self.mask.rows = self.each_row(|this, _| this.cx.b.bool(true));
+                }
                 let yields = self.arm(arm, &branch.results, &slots);
+                self.mask.rows = outer;
                 self.cx.b.close(yields)
             });
             self.cx.b.place_branch(If {

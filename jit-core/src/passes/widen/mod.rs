@@ -29,6 +29,7 @@ pub fn widen(program: &Program, tiling: &Tiling, item: ItemType) -> Program {
         places,
         rows: vec![None; program.values.len()],
         mask: Mask::default(),
+ in_range: (Rows::new(), Value(0)),
     }
     .run()
 }
@@ -55,6 +56,8 @@ struct Widener<'a> {
     /// What each value that is defined in a tile became.
     rows: Vec<Option<Rows>>,
     mask: Mask,
+    /// The items of the tile that lie within the range, and whether any does not.
+    in_range: (Rows, Value),
 }
 
 impl<'a> Rewrite<'a> for Widener<'a> {
@@ -76,6 +79,12 @@ impl<'a> Rewrite<'a> for Widener<'a> {
             let inside = self.each_row(|this, row| this.inside(origin, axis, row));
             rows = self.each_row(|this, row| this.both(rows[row], inside[row]));
         }
+        let outside = self.each_row(|this, row| this.cx.b.not(rows[row]));
+        let ragged = self.any(outside);
+        for (value, _) in self.cx.old.leaves().filter(|(_, op)| *op == Op::Ragged) {
+            self.rows[value.index()] = Some(self.each_row(|_, _| ragged));
+        }
+        self.in_range = (rows.clone(), ragged);
         self.mask = Mask { rows, occupied: true };
         self.lockstep(block);
     }
