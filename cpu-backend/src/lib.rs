@@ -29,7 +29,6 @@ pub fn assembly(module: &Module) -> Result<String, Error> {
     Host::get()?.generator().assembly(module, PASSES)
 }
 
-/// The module arrives inlined and vectorised, so it needs only tidying: `default<O2>` would take
+/// The module arrives inlined, hoisted and vectorised, so it needs only tidying: `default<O2>` would take
 /// three times as long.
-const PASSES: &CStr =
-    c"function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),gvn)";
+const PASSES: &CStr = c"function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";

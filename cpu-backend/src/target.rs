@@ -160,7 +160,24 @@ impl Target for Host {
         e.cast(inkwell::values::InstructionOpcode::Trunc, answer, e.ty(Scalar::Bool))
     }
 
-    fn converts_long_vectors(&self) -> bool {
+    /// With AVX-512, LLVM 22 merges a truncation into a masked store. If it then sees that only one
+    /// lane is on, it stores that lane at its old width, past the element. An empty piece of
+    /// assembly code hides the mask from it.
+    fn store_mask<'c>(&self, e: &Emitter<'c>, mask: Val<'c>, ty: Scalar) -> Result<Val<'c>> {
+        if !self.has_masks || ty >= Scalar::I64 {
+            return Ok(mask);
+        }
+        let signature = e.context.i64_type().fn_type(&[e.context.i64_type().into()], false);
+        let identity =
+            e.context.create_inline_asm(signature, String::new(), "=r,0".into(), false, false, None, false);
+        let call = e.builder.build_indirect_call(signature, identity, &[e.mask_bits(mask)?.into()], "")?;
+        ["memory", "nounwind", "willreturn"]
+            .iter()
+            .for_each(|name| call.add_attribute(AttributeLoc::Function, e.attribute(name, 0)));
+        e.bits_mask(call.try_as_basic_value().unwrap_basic(), mask.get_type())
+    }
+
+    fn has_avx512(&self) -> bool {
         self.has_masks
     }
 

@@ -243,16 +243,27 @@ impl Observer {
                 copied <= (items / ITEMS_FOR_COPY).clamp(TINY_COPY, LARGEST_COPY),
             );
         }
-        let bytes = |memory: &Memory| if let Origin::Argument { ty, .. } = memory.origin { elements(*memory).saturating_mul(ty.dtype.size() as u64) } else { 0 };
-        let streaming = eager || program.memories.iter().map(bytes).fold(0, u64::saturating_add) >= STREAMING_BYTES;
+        let bytes = |memory: &Memory| {
+            if let Origin::Argument { ty, .. } = memory.origin {
+                elements(*memory).saturating_mul(ty.dtype.size() as u64)
+            } else {
+                0
+            }
+        };
+        let streaming =
+            eager || program.memories.iter().map(bytes).fold(0, u64::saturating_add) >= STREAMING_BYTES;
         flags.set(Flag::Streaming, streaming);
         for axis in (0..self.item.rank).filter(|_| streaming) {
-            flags.set(Flag::LongRows(axis), eager || words[GLOBAL_RANGE_WORD + usize::from(axis)] >= LONG_ROW);
+            flags
+                .set(Flag::LongRows(axis), eager || words[GLOBAL_RANGE_WORD + usize::from(axis)] >= LONG_ROW);
         }
-        let large = eager || program.memories.iter().copied().map(elements).chain([items]).any(|size| size >= LARGE);
+        let large =
+            eager || program.memories.iter().copied().map(elements).chain([items]).any(|size| size >= LARGE);
         flags.set(Flag::Large, large);
         let holds = Facts { pinned: pinned(true), claims, flags: Flags(flags.0 | Flags::ADVICE) };
-        let wanted = if large { Facts { flags, ..holds.clone() } } else {
+        let wanted = if large {
+            Facts { flags, ..holds.clone() }
+        } else {
             Facts { pinned: pinned(false), flags: small, ..holds.clone() }
         };
         Observation { holds, large, wanted }

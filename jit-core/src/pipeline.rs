@@ -50,14 +50,17 @@ impl Specialisation {
                 let tiling = tiling::choose_lanes(&optimise(program.clone(), aliasing), self, facts, cpu);
                 let variance = Variance::new(&program, tiling.axis);
                 let addresses = analysis::addresses(&program, |value| variance.is_affine(value));
-                let stays = |value: Value| tiling.lanes == 1 || variance.stride(value).is_some() || addresses[value.index()];
+                let stays = |value: Value| {
+                    tiling.lanes == 1 || variance.stride(value).is_some() || addresses[value.index()]
+                };
                 let program = passes::narrow(&program, &claims, &stays);
                 let (program, tiling) = self.for_cpu(optimise(program, aliasing), facts, aliasing, tiling);
                 (program, [0, 1, 2].map(|axis| tiling.extent(axis)))
             }
             Machine::Device { narrow_addresses } => {
                 let variance = Variance::new(&program, self.item.rank - 1);
-                let addresses = analysis::addresses(&program, |value| variance.is_affine(value) && !narrow_addresses);
+                let addresses =
+                    analysis::addresses(&program, |value| variance.is_affine(value) && !narrow_addresses);
                 let program = passes::narrow(&program, &claims, &|value| addresses[value.index()]);
                 (self.for_device(optimise(program, aliasing)), [1; 3])
             }
@@ -80,7 +83,11 @@ impl Specialisation {
         program = passes::inline_elementary(&program);
         let tiling = tiling::choose_rows(&program, self, facts, tiling);
         if vectors {
-            let unmask = if thorough { tiling::choose_unmasking(&program, self.item, facts, &tiling) } else { Unmask::Nothing };
+            let unmask = if thorough {
+                tiling::choose_unmasking(&program, self.item, facts, &tiling)
+            } else {
+                Unmask::Nothing
+            };
             program = passes::separate_interior(&program, tiling.axis, aliasing, unmask).unwrap_or(program);
             passes::prune(&mut program);
         }
@@ -93,9 +100,15 @@ impl Specialisation {
             program = passes::stretch_row_loops(&program, tiling.axis);
         }
         passes::mark_long_loops(&mut program, true);
-        let bypass = facts.has(Flag::LongRows(tiling.axis)) && aliasing.disjoint && (!self.item.grouped || self.item.rank == 1);
+        let bypass = facts.has(Flag::LongRows(tiling.axis))
+            && aliasing.disjoint
+            && (!self.item.grouped || self.item.rank == 1);
         if facts.has(Flag::Streaming) && vectors {
-            passes::mark_streams(&mut program, tiling.axis, bypass && tiling.items() == tiling.extent(tiling.axis));
+            passes::mark_streams(
+                &mut program,
+                tiling.axis,
+                bypass && tiling.items() == tiling.extent(tiling.axis),
+            );
         }
         if self.prints {
             program = passes::expand_prints(&program);
@@ -115,7 +128,10 @@ impl Specialisation {
             program = passes::coalesce(&program, aliasing);
         }
         if bypass {
-            program.body.insts.push(Inst::Do(None, Effect::Fence(Sync { order: Order::SeqCst, scope: Scope::System })));
+            program
+                .body
+                .insts
+                .push(Inst::Do(None, Effect::Fence(Sync { order: Order::SeqCst, scope: Scope::System })));
         }
         if self.item.grouped && !tiling.splits && tiling.lanes > 1 {
             program = passes::local_to_registers(&program, tiling.lanes);

@@ -26,13 +26,18 @@ const LONG_CHAIN: usize = 80;
 /// Chooses the lanes' axis and their number.
 pub fn choose_lanes(program: &Program, kernel: &Specialisation, facts: &Facts, cpu: Cpu) -> Tiling {
     let item = kernel.item;
-    let divides = (0..item.rank).filter(|&axis| facts.has(Flag::WholeTiles(axis))).map(|axis| 1 << axis).sum();
-    let single = Tiling { axis: item.rank - 1, lanes: 1, rows: [1; 3], divides, owns_group: true, splits: false };
+    let divides =
+        (0..item.rank).filter(|&axis| facts.has(Flag::WholeTiles(axis))).map(|axis| 1 << axis).sum();
+    let single =
+        Tiling { axis: item.rank - 1, lanes: 1, rows: [1; 3], divides, owns_group: true, splits: false };
     if kernel.spins || kernel.prints {
         return single;
     }
     let copied = &kernel.reductions(facts, Flag::CheapCopy);
-    let estimate = |axis, lanes: u64| Estimate { program, variance: Variance::hopeful(program, axis), lanes: lanes as f64, copied }.block(&program.body);
+    let estimate = |axis, lanes: u64| {
+        Estimate { program, variance: Variance::hopeful(program, axis), lanes: lanes as f64, copied }
+            .block(&program.body)
+    };
     let candidates = (0..item.rank).rev().map(|axis| {
         let extent = extent(facts, item, axis).unwrap_or(u64::MAX >> 1).max(1);
         let lanes = u64::from(cpu.forced_lanes.unwrap_or(cpu.lanes)).min(extent.next_power_of_two());
@@ -48,12 +53,18 @@ pub fn choose_rows(program: &Program, kernel: &Specialisation, facts: &Facts, mu
     let (item, survey) = (kernel.item, Survey::of(program, tiling.axis));
     let room = [0, 1, 2].map(|axis| {
         let lanes = if axis == tiling.axis { tiling.lanes.into() } else { 1 };
-        if axis < item.rank { extent(facts, item, axis).map_or(u64::MAX, |extent| extent.div_ceil(lanes)) } else { 1 }
+        if axis < item.rank {
+            extent(facts, item, axis).map_or(u64::MAX, |extent| extent.div_ceil(lanes))
+        } else {
+            1
+        }
     });
     if program.body.any_effect(Effect::is_barrier) {
         // With the whole group in one tile, values stay in registers across its barriers.
         let rows = room.into_iter().fold(1, u64::saturating_mul);
-        if rows == 1 || (rows <= GROUP_ROWS && rows as usize * survey.size <= GROUP_BUDGET && tiling.lanes > 1) {
+        if rows == 1
+            || (rows <= GROUP_ROWS && rows as usize * survey.size <= GROUP_BUDGET && tiling.lanes > 1)
+        {
             return Tiling { rows: room.map(|rows| rows as u8), ..tiling };
         }
         tiling.splits = true;
@@ -65,7 +76,10 @@ pub fn choose_rows(program: &Program, kernel: &Specialisation, facts: &Facts, mu
         let others: usize = tiling.rows.iter().map(|&rows| usize::from(rows)).product();
         let suits = |&rows: &u8| {
             let all = others * usize::from(rows);
-            rows <= most && u64::from(rows) <= room[usize::from(axis)] && all * survey.size <= ROWS_BUDGET && all * survey.carried <= CARRIED_BUDGET
+            rows <= most
+                && u64::from(rows) <= room[usize::from(axis)]
+                && all * survey.size <= ROWS_BUDGET
+                && all * survey.carried <= CARRIED_BUDGET
         };
         tiling.rows[usize::from(axis)] = [16, 8, 4, 2].into_iter().find(suits).unwrap_or(1);
     };
@@ -96,10 +110,14 @@ pub fn choose_unmasking(program: &Program, item: ItemType, facts: &Facts, tiling
     let survey = Survey::of(program, tiling.axis);
     let is_whole = |axis: u8| {
         let size = tiling.extent(axis);
-        size == 1 || facts.has(Flag::WholeTiles(axis)) || extent(facts, item, axis).is_some_and(|extent| extent % size == 0)
+        size == 1
+            || facts.has(Flag::WholeTiles(axis))
+            || extent(facts, item, axis).is_some_and(|extent| extent % size == 0)
     };
     let is_short = extent(facts, item, tiling.axis).is_some_and(|extent| extent < tiling.extent(tiling.axis));
-    let gains = facts.has(Flag::Streaming) || !survey.strided.is_empty() || tiling.items() > tiling.extent(tiling.axis);
+    let gains = facts.has(Flag::Streaming)
+        || !survey.strided.is_empty()
+        || tiling.items() > tiling.extent(tiling.axis);
     if survey.size > ROWS_BUDGET || is_short {
         Unmask::Nothing
     } else if gains && !(0..item.rank).all(is_whole) {
@@ -141,15 +159,20 @@ impl Survey {
             self.size += if matches!(inst, Inst::Do(_, Effect::Atomic { .. })) { 16 } else { 1 };
             if let Inst::Loop(repeat) = inst {
                 let vectors = repeat.params.iter().filter(|&&param| variance.stride(param).is_none());
-                self.carried = self.carried.max(vectors.map(|&param| program.ty(param).scalar.bytes().div_ceil(4)).sum());
+                self.carried = self
+                    .carried
+                    .max(vectors.map(|&param| program.ty(param).scalar.bytes().div_ceil(4)).sum());
             } else if let Inst::Do(result, Effect::Load(access) | Effect::Store(access, _)) = inst
                 && program.memory(access.mem).space == Space::Global
             {
                 let stride = variance.stride(access.index);
-                if stride.is_none_or(|stride| stride.abs() > MAX_INTERLEAVE) && variance.is_affine(access.index) {
+                if stride.is_none_or(|stride| stride.abs() > MAX_INTERLEAVE)
+                    && variance.is_affine(access.index)
+                {
                     self.strided.push((*access, looped));
                 }
-                self.looped_loads.extend((looped && result.is_some() && stride != Some(0)).then_some(*access));
+                self.looped_loads
+                    .extend((looped && result.is_some() && stride != Some(0)).then_some(*access));
             }
             let looped = looped || matches!(inst, Inst::Loop(_));
             inst.blocks().for_each(|inner| deeper(|| self.block(program, variance, inner, looped)));
@@ -175,11 +198,16 @@ impl Estimate<'_> {
         let inner: f64 = inst.blocks().map(|block| self.block(block)).sum();
         match inst {
             Inst::Let(value) => {
-                let registers = if self.varies(*value) && self.program.ty(*value).scalar.bytes() == 8 { 2.0 } else { 1.0 };
+                let registers = if self.varies(*value) && self.program.ty(*value).scalar.bytes() == 8 {
+                    2.0
+                } else {
+                    1.0
+                };
                 self.program.expr(*value).map_or(0.0, |expr| expr.op.cost() as f64 * registers)
             }
             Inst::Do(result, Effect::Atomic { op, access, .. }) => {
-                let own = self.program.memory(access.mem).space == Space::Local || self.copied.iter().any(|copy| copy.mem == access.mem);
+                let own = self.program.memory(access.mem).space == Space::Local
+                    || self.copied.iter().any(|copy| copy.mem == access.mem);
                 let one = if own { 3.0 } else { 40.0 };
                 match self.variance.stride(access.index) {
                     _ if self.lanes == 1.0 => one,
@@ -188,7 +216,10 @@ impl Estimate<'_> {
                     _ => self.lanes * (one + 6.0),
                 }
             }
-            Inst::Do(_, effect) => effect.access().filter(|_| self.lanes > 1.0).map_or(1.0, |access| self.access(access, effect.writes().is_some())),
+            Inst::Do(_, effect) => effect
+                .access()
+                .filter(|_| self.lanes > 1.0)
+                .map_or(1.0, |access| self.access(access, effect.writes().is_some())),
             // One item takes one side, and a vector takes both.
             Inst::If(branch) => 1.0 + if self.varies(branch.cond) { inner } else { inner / 2.0 },
             // A vector goes round as often as its slowest item.
@@ -204,7 +235,9 @@ impl Estimate<'_> {
             Some(0) => 1.0,
             Some(stride @ ..=MAX_INTERLEAVE) if !private => (2 * stride - 1) as f64,
             // Of two ways to transpose, the one that reads widely and writes whole lines is faster.
-            _ if !private && self.variance.is_affine(access.index) => STRIDED_LANE * self.lanes + f64::from(u8::from(stores)),
+            _ if !private && self.variance.is_affine(access.index) => {
+                STRIDED_LANE * self.lanes + f64::from(u8::from(stores))
+            }
             _ => GATHERED_LANE * self.lanes,
         }
     }

@@ -32,7 +32,9 @@ impl Sum {
                 self.add(program, a, factor, depth - 1);
                 self.add(program, b, if op == Op::Add { factor } else { factor.wrapping_neg() }, depth - 1);
             }
-            Some((Op::Mul, [a, ..], Some(scale))) => self.add(program, a, factor.wrapping_mul(scale), depth - 1),
+            Some((Op::Mul, [a, ..], Some(scale))) => {
+                self.add(program, a, factor.wrapping_mul(scale), depth - 1)
+            }
             _ => {
                 let total = self.terms.entry(value).or_default();
                 *total = total.wrapping_add(factor);

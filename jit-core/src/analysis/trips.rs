@@ -52,8 +52,13 @@ impl<'a> LoopScope<'a> {
         while let Some(test) = conjuncts.pop() {
             conjuncts.extend(program.operands_of(test, Op::And).iter().flat_map(|operands| &operands[..2]));
             let Some([low, high, _]) = program.operands_of(test, Op::SLt) else { continue };
-            for (number, (&param, &next)) in self.repeat.params.iter().zip(&self.repeat.body.yields).enumerate() {
-                let step = program.operands_of(next, Op::Add).filter(|operands| operands[0] == param).and_then(|operands| program.int(operands[1]));
+            for (number, (&param, &next)) in
+                self.repeat.params.iter().zip(&self.repeat.body.yields).enumerate()
+            {
+                let step = program
+                    .operands_of(next, Op::Add)
+                    .filter(|operands| operands[0] == param)
+                    .and_then(|operands| program.int(operands[1]));
                 let (step, limit) = match step {
                     Some(1) if low == param => (1, high),
                     Some(-1) if high == param => (-1, low),

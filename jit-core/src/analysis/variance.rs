@@ -67,10 +67,14 @@ impl Variance {
         }
         let values = analysis.values;
         let mut affine: Vec<_> = values.iter().map(|variation| variation.stride.is_some()).collect();
-        for (index, data) in program.values.iter().enumerate().filter(|(_, data)| data.ty.scalar == Scalar::I64) {
+        for (index, data) in
+            program.values.iter().enumerate().filter(|(_, data)| data.ty.scalar == Scalar::I64)
+        {
             let Some(Expr { op, args: [a, b, _] }) = data.expr else { continue };
-            let scales = op == Op::Mul && [a, b].iter().any(|operand| values[operand.index()].stride == Some(0));
-            affine[index] |= (scales || matches!(op, Op::Add | Op::Sub)) && affine[a.index()] && affine[b.index()];
+            let scales =
+                op == Op::Mul && [a, b].iter().any(|operand| values[operand.index()].stride == Some(0));
+            affine[index] |=
+                (scales || matches!(op, Op::Add | Op::Sub)) && affine[a.index()] && affine[b.index()];
         }
         Self { values, affine }
     }

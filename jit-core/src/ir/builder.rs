@@ -5,8 +5,8 @@ use std::ops::Deref;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Access, Block, Caching, Effect, Expr, If, Inst, Lanes, Loop, Mem, Memory, Op, Program, Scalar, Type, Value,
-    ValueData, Var,
+    Access, Block, Caching, Effect, Expr, If, Inst, Lanes, Loop, Mem, Memory, Op, Program, Scalar, Type,
+    Value, ValueData, Var,
 };
 
 /// An `if` whose blocks are pure and cost no more than this becomes selects.

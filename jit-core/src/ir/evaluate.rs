@@ -88,6 +88,7 @@ pub fn evaluate(op: Op, from: Scalar, to: Scalar, operands: [u64; 3]) -> Option<
         | Op::Slot
         | Op::Ragged
         | Op::MulAdd
+        | Op::Scale
         | Op::MaskBits
         | Op::Pick { .. } => return None,
     };

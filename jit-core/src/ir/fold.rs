@@ -51,7 +51,9 @@ impl Builder {
         }
         if let Op::Pick { .. } = expr.op {
             let both = u128::from(a) | u128::from(self.mask_of(expr.args[1])?) << self.ty(expr.args[0]).lanes;
-            let lane = |lane: u8| Some((both.checked_shr(expr.op.source(lane)? as u32).unwrap_or(0) as u64 & 1) << lane);
+            let lane = |lane: u8| {
+                Some((both.checked_shr(expr.op.source(lane)? as u32).unwrap_or(0) as u64 & 1) << lane)
+            };
             return Some(self.mask(ty.lanes, (0..ty.lanes).map(lane).sum::<Option<_>>()?));
         }
         if !matches!(expr.op, Op::And | Op::Or | Op::Xor) {

@@ -55,6 +55,17 @@ impl Builder {
         })
     }
 
+    /// The vectors end to end, padded to a power of two of them.
+    pub fn concatenate(&mut self, vectors: &[Value]) -> Value {
+        let mut parts = vectors.to_vec();
+        while parts.len() > 1 {
+            let lanes = 2 * self.ty(parts[0]).lanes;
+            parts =
+                parts.chunks(2).map(|pair| self.pick([pair[0], pair[pair.len() - 1]], 0, 1, lanes)).collect();
+        }
+        parts[0]
+    }
+
     /// What an atomic operation leaves in memory that held `old`.
     pub fn updated(&mut self, op: AtomicOp, old: Value, operands: &[Value]) -> Value {
         let (ty, Some(&operand)) = (self.ty(old), operands.first()) else { return old };

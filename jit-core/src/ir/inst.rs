@@ -345,7 +345,11 @@ impl Effect {
         let mut effect = self.clone();
         let mut apply = |value: &mut Value| *value = map(*value);
         if let Some(Access { index, lanes, guard, .. }) = effect.access_mut() {
-            let offsets = if let Lanes::Strided(offsets) | Lanes::Scattered(offsets) = lanes { Some(offsets) } else { None };
+            let offsets = if let Lanes::Strided(offsets) | Lanes::Scattered(offsets) = lanes {
+                Some(offsets)
+            } else {
+                None
+            };
             [index, guard].into_iter().chain(offsets).for_each(&mut apply);
         }
         match &mut effect {

@@ -18,7 +18,8 @@ pub use builder::{Builder, Mode};
 pub use evaluate::evaluate;
 pub use idioms::{Coordinate, Counting};
 pub use inst::{
-    Access, AtomicOp, Block, Caching, Effect, HostCall, If, Inst, Lanes, Loop, MAX_INTERLEAVE, Order, Scope, Sync,
+    Access, AtomicOp, Block, Caching, Effect, HostCall, If, Inst, Lanes, Loop, MAX_INTERLEAVE, Order, Scope,
+    Sync,
 };
 pub use op::{Expr, MathFn, Op, ROOMY};
 pub(crate) use rewrite::copier_field;

@@ -85,6 +85,8 @@ pub enum Op {
     FNeg,
     /// `a * b + c`, rounded once where the device can do that quickly.
     MulAdd,
+    /// A float32 near 1, times 2 to the power of an i32 between -250 and 250.
+    Scale,
     Math(MathFn),
 
     Trunc,
@@ -125,7 +127,11 @@ pub enum Op {
     TrailingZeros,
     /// Lane `k` is lane `start + k % period * step + k / period` of the two operands laid end to
     /// end, or unspecified past either end.
-    Pick { start: i16, step: i16, period: u8 },
+    Pick {
+        start: i16,
+        step: i16,
+        period: u8,
+    },
 }
 
 /// A function of floats, with the meaning and the name that C gives it.
@@ -224,6 +230,7 @@ impl Op {
             | FSub
             | FMul
             | FDiv
+            | Scale
             | Extract
             | Pick { .. } => 2,
             MulAdd | Select => 3,

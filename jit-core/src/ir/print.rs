@@ -111,7 +111,8 @@ impl Printer<'_, '_> {
         };
         let always = self.program.truth(access.guard) == Some(true);
         let guard = if always { String::new() } else { format!(" if {}", self.value(access.guard)) };
-        let caching = if access.caching == Caching::Normal { String::new() } else { format!(", {:?}", access.caching) };
+        let caching =
+            if access.caching == Caching::Normal { String::new() } else { format!(", {:?}", access.caching) };
         format!("m{}[{}{offsets}]{guard}{caching}", access.mem.0, self.value(access.index))
     }
 

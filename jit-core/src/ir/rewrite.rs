@@ -159,16 +159,29 @@ pub trait Rewrite<'a>: Sized {
     }
 
     /// Copies a loop. `test` runs at the end of its head, and gives the condition to use.
-    fn copy_loop(&mut self, repeat: &'a Loop, max_trips: Option<u32>, test: impl FnOnce(&mut Self, Value) -> Value) {
+    fn copy_loop(
+        &mut self,
+        repeat: &'a Loop,
+        max_trips: Option<u32>,
+        test: impl FnOnce(&mut Self, Value) -> Value,
+    ) {
         let starts = self.cx().values(&repeat.inits);
         self.copy_loop_from(repeat, starts, max_trips, test);
     }
 
     /// The same, with these starting values for its parameters.
-    fn copy_loop_from(&mut self, repeat: &'a Loop, starts: Vec<Value>, max_trips: Option<u32>, test: impl FnOnce(&mut Self, Value) -> Value) {
+    fn copy_loop_from(
+        &mut self,
+        repeat: &'a Loop,
+        starts: Vec<Value>,
+        max_trips: Option<u32>,
+        test: impl FnOnce(&mut Self, Value) -> Value,
+    ) {
         let cx = self.cx();
         let (mut inits, mut old_params, mut old_nexts) = (Vec::new(), Vec::new(), Vec::new());
-        for (((&param, &init), &next), start) in repeat.params.iter().zip(&repeat.inits).zip(&repeat.body.yields).zip(starts) {
+        for (((&param, &init), &next), start) in
+            repeat.params.iter().zip(&repeat.inits).zip(&repeat.body.yields).zip(starts)
+        {
             if next == param || (next == init && start == cx.value(init)) {
                 cx.bind(param, start);
             } else {

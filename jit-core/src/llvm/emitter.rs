@@ -2,6 +2,8 @@
 //!
 //! inkwell gives scalars and vectors different Rust types, so a few operations go through LLVM's C API.
 
+use std::num::NonZeroU32;
+
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::basic_block::BasicBlock;
 use inkwell::builder::Builder;
@@ -9,7 +11,8 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 use inkwell::types::{AsTypeRef, BasicType, BasicTypeEnum, VectorType};
 use inkwell::values::{
-    AsValueRef, BasicMetadataValueEnum, BasicValue, CallSiteValue, FunctionValue, InstructionOpcode, InstructionValue, PointerValue,
+    AsValueRef, BasicMetadataValueEnum, BasicValue, CallSiteValue, FunctionValue, InstructionOpcode,
+    InstructionValue, PointerValue,
 };
 use llvm_sys::core::{
     LLVMBuildFCmp, LLVMBuildFNeg, LLVMBuildFreeze, LLVMBuildGEP2, LLVMBuildICmp, LLVMBuildSelect,
@@ -154,6 +157,28 @@ impl<'c> Emitter<'c> {
         self.shuffle(single.into(), blank, ty.lanes, |_| 0)
     }
 
+    /// A vector of bools as the low bits of an i64.
+    pub fn mask_bits(&self, mask: Val<'c>) -> Result<Val<'c>> {
+        let packed = self.cast(InstructionOpcode::BitCast, mask, self.packed(mask.get_type())?)?;
+        self.cast(InstructionOpcode::ZExt, packed, self.ty(Scalar::I64))
+    }
+
+    /// The reverse of [`Self::mask_bits`].
+    pub fn bits_mask(&self, bits: Val<'c>, ty: BasicTypeEnum<'c>) -> Result<Val<'c>> {
+        self.cast(
+            InstructionOpcode::BitCast,
+            self.cast(InstructionOpcode::Trunc, bits, self.packed(ty)?)?,
+            ty,
+        )
+    }
+
+    /// The integer type with a bit for each lane.
+    fn packed(&self, vector: BasicTypeEnum<'c>) -> Result<BasicTypeEnum<'c>> {
+        let packed = NonZeroU32::new(lane_count(vector))
+            .and_then(|lanes| self.context.custom_width_int_type(lanes).ok());
+        packed.map(Into::into).ok_or_else(|| Error("a mask has no lanes".into()))
+    }
+
     /// Picks lanes from two vectors laid end to end.
     pub fn shuffle(&self, a: Val<'c>, b: Val<'c>, lanes: u8, source: impl Fn(u8) -> u64) -> Result<Val<'c>> {
         let sources = self.lanes(Scalar::I32.times(lanes), source).into_vector_value();
@@ -252,8 +277,15 @@ impl<'c> Emitter<'c> {
     }
 
     /// Attaches metadata to an instruction.
-    pub fn annotate(&self, instruction: InstructionValue<'c>, kind: &str, operands: &[BasicMetadataValueEnum<'c>]) -> Result<()> {
-        instruction.set_metadata(self.context.metadata_node(operands), self.context.get_kind_id(kind)).map_err(|error| Error(error.to_string()))
+    pub fn annotate(
+        &self,
+        instruction: InstructionValue<'c>,
+        kind: &str,
+        operands: &[BasicMetadataValueEnum<'c>],
+    ) -> Result<()> {
+        instruction
+            .set_metadata(self.context.metadata_node(operands), self.context.get_kind_id(kind))
+            .map_err(|error| Error(error.to_string()))
     }
 
     fn here(&self) -> BasicBlock<'c> {

@@ -95,7 +95,10 @@ impl<'c> Lowering<'_, 'c> {
         let (address, window) = (self.address(access, ty)?, window(access, ty));
         self.prefetch(access, address, ty, true)?;
         let stored = self.by_mask(access, ty, true, |this, mask| {
-            if access.caching == Caching::Bypass && mask.is_none() && usize::from(ty.lanes) * ty.scalar.bytes() >= CACHE_LINE / 2 {
+            if access.caching == Caching::Bypass
+                && mask.is_none()
+                && usize::from(ty.lanes) * ty.scalar.bytes() >= CACHE_LINE / 2
+            {
                 return this.stream(address, value, ty).map(|()| None);
             }
             let e = &this.e;
@@ -116,12 +119,8 @@ impl<'c> Lowering<'_, 'c> {
                 return aligned(Some(e.builder.build_store(address.into_pointer_value(), span)?), ty)
                     .map(|()| None);
             }
-            this.masked(
-                "store",
-                ty.scalar.times(window.len()),
-                &[span, address, this.spaced_mask(window, mask)?],
-                1,
-            )
+            let mask = this.target.store_mask(e, this.spaced_mask(window, mask)?, ty.scalar)?;
+            this.masked("store", ty.scalar.times(window.len()), &[span, address, mask], 1)
         });
         stored.map(drop)
     }
@@ -133,7 +132,11 @@ impl<'c> Lowering<'_, 'c> {
             (Lanes::Scattered(offsets), _) => self.e.offset(ty.scalar, first, self.value(offsets)?),
             (Lanes::Strided(stride), _) => {
                 let (e, wide) = (&self.e, ty.of(Scalar::I64));
-                e.offset(ty.scalar, first, e.binary(Code::Mul, e.splat(self.value(stride)?, wide)?, e.lanes(wide, u64::from))?)
+                e.offset(
+                    ty.scalar,
+                    first,
+                    e.binary(Code::Mul, e.splat(self.value(stride)?, wide)?, e.lanes(wide, u64::from))?,
+                )
             }
             (Lanes::Adjacent | Lanes::Spaced(_), 0) => first,
             (Lanes::Adjacent | Lanes::Spaced(_), lead) => {
@@ -175,7 +178,7 @@ impl<'c> Lowering<'_, 'c> {
             return work(self, Some(mask));
         }
         let all = self.e.constant(Scalar::I64, u64::MAX >> (64 - ty.lanes));
-        let full = self.e.compare(LLVMIntPredicate::LLVMIntEQ, self.mask_bits(mask)?, all);
+        let full = self.e.compare(LLVMIntPredicate::LLVMIntEQ, self.e.mask_bits(mask)?, all);
         Ok(self
             .either(full, Some(true), |this, full| {
                 Ok(work(this, (!full).then_some(mask))?.into_iter().collect())
@@ -226,9 +229,13 @@ impl<'c> Lowering<'_, 'c> {
     }
 
     fn prefetch(&self, access: &Access, address: Val<'c>, ty: Type, stores: bool) -> Result<()> {
-        let (e, Some(window)) = (&self.e, window(access, ty).filter(|_| access.caching == Caching::Prefetch)) else { return Ok(()) };
+        let (e, Some(window)) = (&self.e, window(access, ty).filter(|_| access.caching == Caching::Prefetch))
+        else {
+            return Ok(());
+        };
         for line in (0..usize::from(window.len()) * ty.scalar.bytes()).step_by(CACHE_LINE) {
-            let ahead = e.offset(Scalar::I8, address, e.constant(Scalar::I64, (PREFETCH_DISTANCE + line) as u64));
+            let ahead =
+                e.offset(Scalar::I8, address, e.constant(Scalar::I64, (PREFETCH_DISTANCE + line) as u64));
             // Whether it is for a write, that it should stay in every cache, and that it is data.
             let [rw, locality, data] = [stores.into(), 3, 1].map(|operand| e.constant(Scalar::I32, operand));
             e.call_site("llvm.prefetch.p0", None, &[ahead, rw, locality, data])?;
@@ -240,13 +247,21 @@ impl<'c> Lowering<'_, 'c> {
     /// and the processor joins the pieces into whole lines.
     fn stream(&mut self, address: Val<'c>, value: Val<'c>, ty: Type) -> Result<()> {
         let e = &self.e;
-        let skew = e.binary(Code::And, e.cast(Code::PtrToInt, address, e.ty(Scalar::I64))?, e.constant(Scalar::I64, STREAMED_PIECE as u64 - 1))?;
+        let skew = e.binary(
+            Code::And,
+            e.cast(Code::PtrToInt, address, e.ty(Scalar::I64))?,
+            e.constant(Scalar::I64, STREAMED_PIECE as u64 - 1),
+        )?;
         let is_aligned = e.compare(LLVMIntPredicate::LLVMIntEQ, skew, e.constant(Scalar::I64, 0));
         let side = |this: &mut Self, is_aligned: bool| {
-            let (e, lanes) = (&this.e, if is_aligned { (STREAMED_PIECE / ty.scalar.bytes()) as u8 } else { ty.lanes });
+            let (e, lanes) =
+                (&this.e, if is_aligned { (STREAMED_PIECE / ty.scalar.bytes()) as u8 } else { ty.lanes });
             for first in (0..ty.lanes).step_by(lanes.into()) {
                 let place = e.offset(ty.scalar, address, e.constant(Scalar::I64, first.into()));
-                let store = e.builder.build_store(place.into_pointer_value(), e.shuffle(value, value, lanes, |lane| (first + lane).into())?)?;
+                let store = e.builder.build_store(
+                    place.into_pointer_value(),
+                    e.shuffle(value, value, lanes, |lane| (first + lane).into())?,
+                )?;
                 aligned(Some(store), ty)?;
                 if is_aligned {
                     store.set_alignment(STREAMED_PIECE as u32).map_err(|error| Error(error.to_string()))?;

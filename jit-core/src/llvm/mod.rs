@@ -16,7 +16,9 @@ pub use emitter::Emitter;
 
 use crate::Variant;
 use crate::codegen::Error;
-use crate::ir::{Block, Effect, HostCall, If, Inst, Loop, MathFn, Mem, Op, Program, Scope, Value, deeper};
+use crate::ir::{
+    Block, Effect, HostCall, If, Inst, Loop, MathFn, Mem, Op, Program, Scalar, Scope, Value, deeper,
+};
 
 /// The name of the function that every module defines.
 pub const ENTRY: &str = "kernel";
@@ -57,8 +59,13 @@ pub trait Target {
         Err(Error(format!("only CPU code can ask its host for `{call}`")))
     }
 
-    /// Whether vectors of 64-bit integers convert to and from floats in one instruction.
-    fn converts_long_vectors(&self) -> bool {
+    /// The mask to give LLVM for a store of this type.
+    fn store_mask<'c>(&self, _e: &Emitter<'c>, mask: Val<'c>, _ty: Scalar) -> Result<Val<'c>> {
+        Ok(mask)
+    }
+
+    /// Whether one instruction scales a float by a power of two, or converts a vector of 64-bit integers to floats.
+    fn has_avx512(&self) -> bool {
         false
     }
 

@@ -1,13 +1,12 @@
 //! Pure operations. None may give poison or trap, whatever a switched-off lane holds.
 
-use std::num::NonZeroU32;
-
 use inkwell::values::InstructionOpcode as Code;
 use llvm_sys::LLVMIntPredicate::{
     self, LLVMIntEQ, LLVMIntNE, LLVMIntSLE, LLVMIntSLT, LLVMIntULE, LLVMIntULT,
 };
 use llvm_sys::LLVMRealPredicate::{LLVMRealOEQ, LLVMRealOLE, LLVMRealOLT, LLVMRealUNE};
 
+use super::emitter::mangled;
 use super::{Lowering, Result, Val, left_over};
 use crate::codegen::Error;
 use crate::ir::{MathFn, Op, Scalar, Type, Value};
@@ -67,6 +66,7 @@ impl<'c> Lowering<'_, 'c> {
             Op::FDiv => e.binary(Code::FDiv, a, b)?,
             Op::FNeg => e.negate_float(a),
             Op::MulAdd => e.intrinsic("fmuladd", &operands)?,
+            Op::Scale => self.scale(a, b, ty)?,
             Op::Math(MathFn::Rint) => e.intrinsic("roundeven", &operands)?,
             Op::Math(function) if function.is_instruction() => e.intrinsic(function.name(), &operands)?,
             Op::Math(function) => self.target.math(e, function, &operands)?,
@@ -84,23 +84,34 @@ impl<'c> Lowering<'_, 'c> {
             Op::Select => e.select(a, b, c),
             Op::Splat => e.splat(a, ty)?,
             Op::Extract => e.builder.build_extract_element(a.into_vector_value(), b.into_int_value(), "")?,
-            Op::MaskBits => self.mask_bits(a)?,
+            Op::MaskBits => e.mask_bits(a)?,
             Op::TrailingZeros => e.intrinsic("cttz", &[a, e.constant(Scalar::Bool, 0)])?,
             Op::Pick { .. } => {
                 let last = 2 * i64::from(self.program.ty(expr.args[0]).lanes) - 1;
-                e.shuffle(a, b, ty.lanes, |lane| {
-                    expr.op.source(lane).unwrap_or(0).clamp(0, last) as u64
-                })?
+                e.shuffle(a, b, ty.lanes, |lane| expr.op.source(lane).unwrap_or(0).clamp(0, last) as u64)?
             }
         })
     }
 
-    pub(super) fn mask_bits(&self, mask: Val<'c>) -> Result<Val<'c>> {
-        let lanes = NonZeroU32::new(mask.into_vector_value().get_type().get_size());
-        let packed = lanes
-            .and_then(|lanes| self.e.context.custom_width_int_type(lanes).ok())
-            .ok_or_else(|| left_over("an empty mask"))?;
-        self.e.cast(Code::ZExt, self.e.cast(Code::BitCast, mask, packed.into())?, self.e.ty(Scalar::I64))
+    fn scale(&self, x: Val<'c>, exponent: Val<'c>, ty: Type) -> Result<Val<'c>> {
+        let (e, int) = (&self.e, ty.of(Scalar::I32));
+        if self.target.has_avx512() {
+            return e.call(
+                &format!("llvm.ldexp.{}.{}", mangled(e.ty(ty)), mangled(e.ty(int))),
+                e.ty(ty),
+                &[x, exponent],
+            );
+        }
+        // In two steps, so that each factor is a normal number although the result may not be.
+        let half = e.binary(Code::AShr, exponent, e.constant(int, 1))?;
+        [half, e.binary(Code::Sub, exponent, half)?].into_iter().try_fold(x, |x, exponent| {
+            let bits = e.binary(
+                Code::Shl,
+                e.binary(Code::Add, exponent, e.constant(int, 127))?,
+                e.constant(int, 23),
+            )?;
+            Ok(e.builder.build_binop(Code::FMul, x, e.cast(Code::BitCast, bits, e.ty(ty))?, "")?)
+        })
     }
 
     /// Divides the magnitudes. With unlike signs the quotient is `~((|a| - 1) / |b|)`, which rounds down.
@@ -129,18 +140,27 @@ impl<'c> Lowering<'_, 'c> {
         let floats = e.ty(ty.of(Scalar::F64));
         let exact = |code, a, b| Ok::<_, Error>(e.builder.build_binop(code, a, b, "")?);
         match ty.scalar {
-            Scalar::I32 if ty.is_vector() && !b.into_vector_value().is_const() => {
-                e.cast(Code::FPToUI, exact(Code::FDiv, e.cast(Code::UIToFP, a, floats)?, e.cast(Code::UIToFP, b, floats)?)?, e.ty(ty))
-            }
-            Scalar::I64 if ty.is_vector() && self.target.converts_long_vectors() => {
+            Scalar::I32 if ty.is_vector() && !b.into_vector_value().is_const() => e.cast(
+                Code::FPToUI,
+                exact(Code::FDiv, e.cast(Code::UIToFP, a, floats)?, e.cast(Code::UIToFP, b, floats)?)?,
+                e.ty(ty),
+            ),
+            Scalar::I64 if ty.is_vector() && self.target.has_avx512() => {
                 // A reciprocal that is a little too small gives 48 bits of the quotient at a time, and
                 // never too much. After two rounds it is short by one at most.
                 let almost_one = e.constant(ty.of(Scalar::F64), (1.0 - 2f64.powi(-50)).to_bits());
                 let reciprocal = exact(Code::FDiv, almost_one, e.cast(Code::UIToFP, b, floats)?)?;
                 let (mut quotient, mut rest) = (e.constant(ty, 0), a);
                 for _ in 0..2 {
-                    let part = e.cast(Code::FPToUI, exact(Code::FMul, e.cast(Code::UIToFP, rest, floats)?, reciprocal)?, e.ty(ty))?;
-                    (quotient, rest) = (e.binary(Code::Add, quotient, part)?, e.binary(Code::Sub, rest, e.binary(Code::Mul, part, b)?)?);
+                    let part = e.cast(
+                        Code::FPToUI,
+                        exact(Code::FMul, e.cast(Code::UIToFP, rest, floats)?, reciprocal)?,
+                        e.ty(ty),
+                    )?;
+                    (quotient, rest) = (
+                        e.binary(Code::Add, quotient, part)?,
+                        e.binary(Code::Sub, rest, e.binary(Code::Mul, part, b)?)?,
+                    );
                 }
                 e.binary(Code::Add, quotient, e.cast(Code::ZExt, e.compare(LLVMIntULE, b, rest), e.ty(ty))?)
             }

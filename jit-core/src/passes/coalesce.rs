@@ -7,7 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::Aliasing;
 use crate::analysis::Sum;
-use crate::ir::{Access, Block, Builder, Copier, Effect, Inst, Lanes, Mode, Op, Program, Rewrite, Type, Value, copier_field, deeper};
+use crate::ir::{
+    Access, Block, Builder, Copier, Effect, Inst, Lanes, Mode, Op, Program, Rewrite, Type, Value,
+    copier_field, deeper,
+};
 
 /// How many neighbours each lane reads or writes at once, when the lanes are not interleaved.
 pub const CHUNK: usize = 4;
@@ -48,7 +51,8 @@ impl<'a> Rewrite<'a> for Coalescer<'a> {
         // Loads happen at the first of their set, and stores at the last.
         let (mut sets, mut absorbed) = (FxHashMap::default(), vec![false; block.insts.len()]);
         for set in self.families(block).into_iter().flat_map(|family| self.sets(family.members)) {
-            let positions = set.iter().map(|member| member.position).inspect(|&position| absorbed[position] = true);
+            let positions =
+                set.iter().map(|member| member.position).inspect(|&position| absorbed[position] = true);
             sets.insert(if set[0].stores { positions.max() } else { positions.min() }, set);
         }
         for (position, inst) in block.insts.iter().enumerate() {
@@ -66,20 +70,31 @@ impl Coalescer<'_> {
     fn families(&self, block: &Block) -> Vec<Family> {
         let (old, mut open, mut closed) = (self.cx.old, Vec::<Family>::new(), Vec::new());
         for (position, inst) in block.insts.iter().enumerate() {
-            let (&Inst::Do(Some(value), Effect::Load(access)) | &Inst::Do(None, Effect::Store(access, value))) = inst else {
+            let (&Inst::Do(Some(value), Effect::Load(access))
+            | &Inst::Do(None, Effect::Store(access, value))) = inst
+            else {
                 if inst.any_effect(|effect| !matches!(effect, Effect::Burn(_))) {
                     closed.append(&mut open);
                 }
                 continue;
             };
-            let new = Member { position, access, index: Sum::of(old, access.index), stores: inst.results().is_empty(), value };
+            let new = Member {
+                position,
+                access,
+                index: Sum::of(old, access.index),
+                stores: inst.results().is_empty(),
+                value,
+            };
             let is_neighbour = |other: &Member| {
-                (other.access.mem, other.access.lanes, old.ty(other.value)) == (access.mem, access.lanes, old.ty(value)) && other.index.terms == new.index.terms
+                (other.access.mem, other.access.lanes, old.ty(other.value))
+                    == (access.mem, access.lanes, old.ty(value))
+                    && other.index.terms == new.index.terms
             };
             closed.extend(open.extract_if(.., |family| {
                 let first = &family.members[0];
                 if !is_neighbour(first) {
-                    return (first.stores || new.stores) && self.aliasing.may_overlap(old, first.access.mem, access.mem);
+                    return (first.stores || new.stores)
+                        && self.aliasing.may_overlap(old, first.access.mem, access.mem);
                 }
                 let met = family.members.iter().any(|member| member.index.constant == new.index.constant);
                 let stale = !new.stores && family.written.contains(&new.index.constant);
@@ -93,7 +108,9 @@ impl Coalescer<'_> {
             let room = open.len() < MAX_OPEN;
             match open.iter_mut().find(joins) {
                 Some(family) => family.members.push(new),
-                None if room && self.width(access).is_some() => open.push(Family { members: vec![new], written: Vec::new() }),
+                None if room && self.width(access).is_some() => {
+                    open.push(Family { members: vec![new], written: Vec::new() })
+                }
                 None => {}
             }
         }
@@ -119,11 +136,18 @@ impl Coalescer<'_> {
 
     /// Does a whole set's accesses, in place of the one at `position`.
     fn join(&mut self, set: &[Member], position: usize) {
-        let Some((own, here)) = set.iter().enumerate().find(|(_, member)| member.position == position) else { return };
+        let Some((own, here)) = set.iter().enumerate().find(|(_, member)| member.position == position) else {
+            return;
+        };
         let Effect::Load(access) = self.cx.effect(&Effect::Load(here.access)) else { return };
-        let stored: Vec<_> = set.iter().filter(|member| member.stores).map(|member| self.cx.value(member.value)).collect();
+        let stored: Vec<_> =
+            set.iter().filter(|member| member.stores).map(|member| self.cx.value(member.value)).collect();
         let (ty, width, b) = (self.cx.old.ty(here.value), set.len() as u8, &mut self.cx.b);
-        let start = Access { index: b.with_constant(Op::Sub, access.index, own as i64), lanes: Lanes::Adjacent, ..access };
+        let start = Access {
+            index: b.with_constant(Op::Sub, access.index, own as i64),
+            lanes: Lanes::Adjacent,
+            ..access
+        };
         // The pieces hold every lane's neighbours, lane after lane.
         let (pieces, piece): (Vec<_>, _) = if let Lanes::Strided(stride) = access.lanes {
             let of_lane = |lane: u8| {
@@ -132,7 +156,11 @@ impl Coalescer<'_> {
             };
             ((0..ty.lanes).map(of_lane).collect(), ty.scalar.times(width))
         } else {
-            let guard = if b.ty(access.guard).is_vector() { interleave(b, &vec![access.guard; set.len()]) } else { access.guard };
+            let guard = if b.ty(access.guard).is_vector() {
+                interleave(b, &vec![access.guard; set.len()])
+            } else {
+                access.guard
+            };
             (vec![Access { guard, ..start }], ty.scalar.times(width * ty.lanes))
         };
         if here.stores {
@@ -144,7 +172,7 @@ impl Coalescer<'_> {
             return;
         }
         let loaded: Vec<_> = pieces.into_iter().map(|access| b.ask(Effect::Load(access), piece)).collect();
-        let all = concatenate(b, &loaded);
+        let all = b.concatenate(&loaded);
         for (column, member) in (0..).zip(set) {
             let value = self.cx.b.pick([all, all], column, width.into(), ty.lanes);
             self.cx.bind(member.value, value);
@@ -152,18 +180,9 @@ impl Coalescer<'_> {
     }
 }
 
-/// The vectors end to end, padded to a power of two of them.
-fn concatenate(b: &mut Builder, vectors: &[Value]) -> Value {
-    let mut parts = vectors.to_vec();
-    while parts.len() > 1 {
-        let lanes = 2 * b.ty(parts[0]).lanes;
-        parts = parts.chunks(2).map(|pair| b.pick([pair[0], pair[pair.len() - 1]], 0, 1, lanes)).collect();
-    }
-    parts[0]
-}
-
 /// Lane 0 of each vector, then lane 1 of each, and so on.
 fn interleave(b: &mut Builder, vectors: &[Value]) -> Value {
-    let (Type { scalar, lanes }, count, all) = (b.ty(vectors[0]), vectors.len() as u8, concatenate(b, vectors));
+    let (Type { scalar, lanes }, count, all) =
+        (b.ty(vectors[0]), vectors.len() as u8, b.concatenate(vectors));
     b.emit(Op::Pick { start: 0, step: lanes.into(), period: count }, &[all, all], scalar.times(count * lanes))
 }

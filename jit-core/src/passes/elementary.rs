@@ -53,41 +53,28 @@ fn exp(b: &mut Builder, x: Value) -> Value {
     let r = [-LN_2_HIGH, -LN_2_LOW].into_iter().fold(x, |r, part| scaled(b, n, part, r));
     let (grown, one) = (series(b, r, &EXP), float(b, 1.0));
     let near_one = b.binary(Op::FAdd, grown, one);
-    // In two steps, so that each factor is a normal number although the result may not be.
     let [whole, zero] = [rounded, rounder].map(|value| b.cast(Op::Bitcast, value, Scalar::I32));
     let n = b.binary(Op::Sub, whole, zero);
-    let half = b.with_constant(Op::AShr, n, 1);
-    [half, b.binary(Op::Sub, n, half)].into_iter().fold(near_one, |result, exponent| {
-        let biased = b.with_constant(Op::Add, exponent, 127);
-        let bits = b.with_constant(Op::Shl, biased, MANTISSA_BITS);
-        let factor = b.cast(Op::Bitcast, bits, Scalar::F32);
-        b.binary(Op::FMul, result, factor)
-    })
+    b.binary(Op::Scale, near_one, n)
 }
 
 /// `log(x) = n * ln(2) + log(m)`, where `m` lies between 2/3 and 4/3.
 fn log(b: &mut Builder, x: Value) -> Value {
-    let [zero, one, least, boost] =
-        [0.0, 1.0, f32::MIN_POSITIVE.into(), f64::from(1 << MANTISSA_BITS)].map(|value| float(b, value));
-    let (subnormal, boosted) = (b.binary(Op::FLt, x, least), b.binary(Op::FMul, x, boost));
-    let normal = b.select(subnormal, boosted, x);
-    let bits = b.cast(Op::Bitcast, normal, Scalar::I32);
+    let bits = b.cast(Op::Bitcast, x, Scalar::I32);
     let from_two_thirds = b.with_constant(Op::Sub, bits, (2f32 / 3.0).to_bits().into());
     let exponent = b.with_constant(Op::And, from_two_thirds, -1 << MANTISSA_BITS);
     let m = b.binary(Op::Sub, bits, exponent);
-    let m = b.cast(Op::Bitcast, m, Scalar::F32);
+    let (m, one) = (b.cast(Op::Bitcast, m, Scalar::F32), float(b, 1.0));
     let n = b.with_constant(Op::AShr, from_two_thirds, MANTISSA_BITS);
-    let unboosted = b.with_constant(Op::Sub, n, MANTISSA_BITS);
-    let n = b.select(subnormal, unboosted, n);
     let (n, r) = (b.cast(Op::SToF, n, Scalar::F32), b.binary(Op::FSub, m, one));
     let of_m = series(b, r, &LOG);
     let result = [LN_2_LOW, LN_2_HIGH].into_iter().fold(of_m, |sum, part| scaled(b, n, part, sum));
-    let [infinity, minus_infinity, nan] =
-        [f64::INFINITY, f64::NEG_INFINITY, f64::NAN].map(|value| float(b, value));
-    let [finite, positive, is_zero] =
-        [(Op::FLt, x, infinity), (Op::FLt, zero, x), (Op::FEq, x, zero)].map(|(op, a, c)| b.binary(op, a, c));
-    let (if_positive, if_not) = (b.select(finite, result, x), b.select(is_zero, minus_infinity, nan));
-    b.select(positive, if_positive, if_not)
+    // The C library has whatever is not a positive normal number.
+    let [least, most] = [f32::MIN_POSITIVE, f32::MAX].map(|bound| i64::from(bound.to_bits()));
+    let above_least = b.with_constant(Op::Sub, bits, least);
+    let normal = b.with_constant(Op::ULe, above_least, most - least);
+    let special = b.not(normal);
+    b.rarely(special, vec![result], |b| vec![b.unary(Op::Math(MathFn::Log), x)])[0]
 }
 
 /// `r + r**2 * polynomial(r)`.

@@ -62,9 +62,15 @@ pub fn separate_interior(program: &Program, axis: u8, aliasing: Aliasing, unmask
     let mut sides = FxHashMap::default();
     program.body.walk(&mut |inst| {
         let Inst::If(branch) = inst else { return };
-        let accesses = |arm: &Block| arm.insts.iter().filter(|inst| inst.any_effect(|effect| effect.access().is_some())).count();
+        let accesses = |arm: &Block| {
+            arm.insts.iter().filter(|inst| inst.any_effect(|effect| effect.access().is_some())).count()
+        };
         let [then, otherwise] = [&branch.then, &branch.otherwise].map(accesses);
-        if unmask > Unmask::Nothing && then != otherwise && hoped.stride(branch.cond).is_none() && tests_ids(program, &hoped, branch.cond) {
+        if unmask > Unmask::Nothing
+            && then != otherwise
+            && hoped.stride(branch.cond).is_none()
+            && tests_ids(program, &hoped, branch.cond)
+        {
             sides.entry(branch.cond).or_insert(then > otherwise);
         }
     });
@@ -83,7 +89,9 @@ fn tests_ids(program: &Program, hoped: &Variance, cond: Value) -> bool {
         match program.expr(value) {
             _ if hoped.stride(value) == Some(0) => {}
             Some(expr) if matches!(expr.op, Op::And | Op::Or | Op::Xor) => pending.extend(expr.operands()),
-            Some(expr) if expr.op.compares_integers() && expr.operands().iter().all(|&operand| hoped.stride(operand).is_some()) => {}
+            Some(expr)
+                if expr.op.compares_integers()
+                    && expr.operands().iter().all(|&operand| hoped.stride(operand).is_some()) => {}
             _ => return false,
         }
     }
@@ -122,7 +130,8 @@ impl<'a> Rewrite<'a> for Separator<'a> {
         match inst {
             Inst::Let(value) if self.settled.contains_key(value) => self.cx.bind(*value, self.settled[value]),
             Inst::If(branch) if self.settled.contains_key(&branch.cond) => {
-                let results = self.block(if self.sides[&branch.cond] { &branch.then } else { &branch.otherwise });
+                let results =
+                    self.block(if self.sides[&branch.cond] { &branch.then } else { &branch.otherwise });
                 self.cx.bind_all(&branch.results, &results);
             }
             _ => self.copy(inst),
@@ -133,8 +142,10 @@ impl<'a> Rewrite<'a> for Separator<'a> {
         // Tiles of one group may differ, so a barrier stays outside both copies.
         for run in block.insts.split_inclusive(Inst::has_barrier) {
             let plain = run.len() - usize::from(run.last().is_some_and(Inst::has_barrier));
-            let first =
-                run[..plain].iter().position(|inst| !self.at_edge && (self.ends || self.guess_in(inst).is_some())).unwrap_or(plain);
+            let first = run[..plain]
+                .iter()
+                .position(|inst| !self.at_edge && (self.ends || self.guess_in(inst).is_some()))
+                .unwrap_or(plain);
             deeper(|| {
                 run[..first].iter().for_each(|inst| self.inst(inst));
                 self.both_ways(&run[first..plain]);
@@ -158,7 +169,8 @@ impl<'a> Separator<'a> {
 
     fn both_ways(&mut self, insts: &'a [Inst]) {
         let results: Vec<_> = insts.iter().flat_map(Inst::results).copied().collect();
-        let mut forecast = Forecast { ahead: results.iter().map(|&value| (value, None)).collect(), conditions: Vec::new() };
+        let mut forecast =
+            Forecast { ahead: results.iter().map(|&value| (value, None)).collect(), conditions: Vec::new() };
         let mut guesses = Vec::new();
         for value in insts.iter().filter_map(|inst| self.guess_in(inst)).collect::<Vec<_>>() {
             let Some(mut new) = self.foresee(&mut forecast, value) else { continue };

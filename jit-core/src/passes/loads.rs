@@ -25,7 +25,9 @@ impl Aliasing {
     /// Memories that may overlap have one class. The status block's is free, as it is never loaded from.
     fn class(self, program: &Program, mem: Mem) -> usize {
         let memory = program.memory(mem);
-        let shared = memory.space == Space::Global && matches!(memory.origin, Origin::Argument { .. }) && !self.disjoint;
+        let shared = memory.space == Space::Global
+            && matches!(memory.origin, Origin::Argument { .. })
+            && !self.disjoint;
         if shared { Mem::STATUS.index() } else { mem.index() }
     }
 }

@@ -71,7 +71,8 @@ impl<'a> Rewrite<'a> for Shuffler<'a> {
             let (guard, none) = (b.and(guard, written), b.mask(self.lanes, 0));
             // The row's first lanes end one vector, and its last ones start the next.
             for ((var, old), guards) in vars.into_iter().zip(held).zip([[none, guard], [guard, none]]) {
-                let [moved, here] = [[value, value], guards].map(|from| b.pick(from, lanes - skew, 1, ty.lanes));
+                let [moved, here] =
+                    [[value, value], guards].map(|from| b.pick(from, lanes - skew, 1, ty.lanes));
                 let new = b.select(here, moved, old);
                 b.set(var, new);
             }

@@ -44,7 +44,11 @@ impl Marker<'_> {
             };
             let Some(stride @ 1..=MAX_INTERLEAVE) = self.variance.stride(access.index) else { continue };
             let index = Sum::of(self.program, access.index);
-            let is_near = |(mem, other): &(Mem, Sum)| *mem == access.mem && other.terms == index.terms && other.constant.abs_diff(index.constant) < 64;
+            let is_near = |(mem, other): &(Mem, Sum)| {
+                *mem == access.mem
+                    && other.terms == index.terms
+                    && other.constant.abs_diff(index.constant) < 64
+            };
             if self.program.memory(access.mem).space != Space::Global {
                 continue;
             } else if stores && stride == 1 && (self.bypasses)(access.mem) {

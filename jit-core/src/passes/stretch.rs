@@ -45,15 +45,22 @@ impl Stretcher<'_> {
     /// The number of a loop's counter and its limit, if the loop is worth stretching.
     fn walker(&self, repeat: &Loop) -> Option<(usize, Value)> {
         let (old, scope) = (self.cx.old, LoopScope::new(repeat));
-        let counter = scope.counters(old).into_iter().find(|counter| counter.step == 1 && counter.test == repeat.cond)?;
+        let counter = scope
+            .counters(old)
+            .into_iter()
+            .find(|counter| counter.step == 1 && counter.test == repeat.cond)?;
         let walks = |inst: &Inst| {
             let Inst::Do(_, effect) = inst else { return false };
             effect.access().is_some_and(|access| {
-                let far = self.variance.stride(access.index).is_none_or(|stride| stride.abs() > MAX_INTERLEAVE);
-                far && self.variance.is_affine(access.index) && scope.slope(old, access.index, repeat.params[counter.number]) == Some(1)
+                let far =
+                    self.variance.stride(access.index).is_none_or(|stride| stride.abs() > MAX_INTERLEAVE);
+                far && self.variance.is_affine(access.index)
+                    && scope.slope(old, access.index, repeat.params[counter.number]) == Some(1)
             })
         };
-        let simple = self.variance.stride(repeat.cond) == Some(0) && repeat.body.size() <= MAX_SIZE && !repeat.head.any_effect(|_| true);
+        let simple = self.variance.stride(repeat.cond) == Some(0)
+            && repeat.body.size() <= MAX_SIZE
+            && !repeat.head.any_effect(|_| true);
         (simple && repeat.body.insts.iter().any(walks)).then_some((counter.number, counter.limit))
     }
 }

@@ -120,7 +120,7 @@ impl Array {
             };
             let guard = b.and(self.valid, here);
             let element = b.element(mem, index);
- let value = access(b, Access { guard, ..element });
+            let value = access(b, Access { guard, ..element });
             result = value.map(|value| result.map_or(value, |earlier| b.select(here, value, earlier)));
         }
         result

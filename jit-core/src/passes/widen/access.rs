@@ -3,10 +3,16 @@
 use rustc_hash::FxHashMap;
 
 use super::{Rows, Widener};
-use crate::ir::{Access, Effect, Expr, Lanes, MAX_INTERLEAVE, Op, Scalar, Value, deeper};
+use crate::analysis::Sum;
+use crate::ir::{Access, Caching, Effect, Expr, Lanes, MAX_INTERLEAVE, Op, Scalar, Value, deeper};
 
 impl Widener<'_> {
     pub(super) fn access(&mut self, result: Option<Value>, effect: &Effect) {
+        if let Effect::Store(access, value) = *effect
+            && self.stream(access, value)
+        {
+            return;
+        }
         let mut operands = Vec::new();
         effect.each_operand(|operand| operands.push(operand));
         let held: Vec<Rows> = (0..self.places.len())
@@ -29,6 +35,30 @@ impl Widener<'_> {
         if let Some(result) = result {
             self.rows[result.index()] = results.into_iter().collect();
         }
+    }
+
+    /// Makes one store of all the rows, if it bypasses the caches and they are full and adjacent.
+    /// Such a store branches on its alignment, and LLVM would move each row's work down to its own
+    /// branch, which undoes their interleaving.
+    fn stream(&mut self, access: Access, value: Value) -> bool {
+        let guards = self.each_row(|this, row| this.held(access.guard, row));
+        let full = guards.iter().chain(&self.mask.rows).all(|&mask| self.cx.b.truth(mask) == Some(true));
+        if access.caching != Caching::Bypass || !full || self.stride(access.index) != Some(1) {
+            return false;
+        }
+        let starts = self.each_row(|this, row| this.held(access.index, row));
+        let first = Sum::of(&self.cx.b, starts[0]);
+        let follows = |(row, &start): (i64, &Value)| {
+            Sum::of(&self.cx.b, start)
+                == Sum { constant: first.constant + row * i64::from(self.tiling.lanes), ..first.clone() }
+        };
+        if !matches!(starts.len(), 2 | 4) || !(0..).zip(&starts).all(follows) {
+            return false;
+        }
+        let rows = self.each_row(|this, row| this.vector(value, row));
+        let all = self.cx.b.concatenate(&rows);
+        self.cx.b.run(Effect::Store(Access { index: starts[0], guard: guards[0], ..access }, all));
+        true
     }
 
     fn access_rows(&mut self, result: Option<Value>, effect: &Effect, rows: &[usize]) -> Option<Value> {
@@ -79,7 +109,9 @@ impl Widener<'_> {
             }
             _ => {
                 let b = &mut self.cx.b;
-                let extends = |Expr { op, args }: &Expr| matches!(op, Op::SExt | Op::Extend) && b.ty(args[0]).scalar == Scalar::I32;
+                let extends = |Expr { op, args }: &Expr| {
+                    matches!(op, Op::SExt | Op::Extend) && b.ty(args[0]).scalar == Scalar::I32
+                };
                 let offsets = b.expr(held).filter(extends).map_or(held, |expr| expr.args[0]);
                 (b.i64(0), Lanes::Scattered(offsets))
             }
@@ -99,7 +131,8 @@ impl Widener<'_> {
         let [[a, step_a], [c, step_c]] = [0, 1].map(|side| deeper(|| self.affine(args[side], row, known)));
         let b = &mut self.cx.b;
         // In a product, one of the two steps is zero.
-        let [step_a, step_c] = if op == Op::Mul { [b.binary(op, step_a, c), b.binary(op, a, step_c)] } else { [step_a, step_c] };
+        let [step_a, step_c] =
+            if op == Op::Mul { [b.binary(op, step_a, c), b.binary(op, a, step_c)] } else { [step_a, step_c] };
         let found = [b.binary(op, a, c), b.binary(if op == Op::Sub { op } else { Op::Add }, step_a, step_c)];
         *known.entry(old).or_insert(found)
     }

@@ -39,8 +39,7 @@ impl Widener<'_> {
         let mut rest = b.select(mask, values, identity);
         while b.ty(rest).lanes > 2 {
             let half = b.ty(rest).lanes / 2;
-            let [low, high] = [0, half]
-                .map(|start| b.pick([rest, rest], start.into(), 1, half));
+            let [low, high] = [0, half].map(|start| b.pick([rest, rest], start.into(), 1, half));
             rest = b.updated(op, low, &[high]);
         }
         let [first, second] = [0, 1].map(|lane| {

@@ -29,7 +29,7 @@ pub fn widen(program: &Program, tiling: &Tiling, item: ItemType) -> Program {
         places,
         rows: vec![None; program.values.len()],
         mask: Mask::default(),
- in_range: (Rows::new(), Value(0)),
+        in_range: (Rows::new(), Value(0)),
     }
     .run()
 }
