@@ -51,6 +51,8 @@ pub enum Constant {
 pub struct Record {
     pub name: Name,
     pub fields: Vec<Name>,
+    /// Those of the last fields.
+    pub defaults: Vec<Constant>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import collections
 import enum
-import functools
 import importlib
 import numbers
 import sys
@@ -63,6 +62,7 @@ class _Portable:
         for holder, name, value in attributes:
             self._attributes[id(holder)][name] = value
         self._snapshots: dict[int, SimpleNamespace] = {}
+        self._records: dict[type, _Call] = {}
 
     def __call__(self, value: Any) -> object:
         if isinstance(value, ModuleType):
@@ -86,7 +86,10 @@ class _Portable:
             if issubclass(value, BaseException):
                 return PortableClass(value)
             if issubclass(value, tuple) and hasattr(value, "_fields") and not _is_importable(value):
-                return _Call(_record, value.__name__, value._fields)
+                defaults = tuple(getattr(value, "_field_defaults", {}).values())
+                return self._records.setdefault(
+                    value, _Call(_record, value.__name__, value._fields, self(defaults))
+                )
         if (name := qualified_name(value)) and name.startswith("numpy."):
             # dpnp's spellings of NumPy's functions do not pickle.
             return _Call(getattr, _Call(importlib.import_module, "numpy"), name.removeprefix("numpy."))
@@ -109,6 +112,5 @@ def _member(kind: str, name: str) -> object:
     return enum.Enum(kind, {name: ()})[name]  # type: ignore[index]
 
 
-@functools.lru_cache(maxsize=256)
-def _record(name: str, fields: tuple[str, ...]) -> type:
-    return collections.namedtuple(name, fields, rename=True)
+def _record(name: str, fields: tuple[str, ...], defaults: tuple[object, ...]) -> type:
+    return collections.namedtuple(name, fields, rename=True, defaults=defaults)

@@ -27,8 +27,8 @@ SENDER = """
     class TooBig(ValueError):
         pass
 
-    Pair = collections.namedtuple("Pair", "x y")
-    ORIGIN, TABLE = Pair(1, 2), np.arange(4.0)
+    Pair = collections.namedtuple("Pair", "x y", defaults=[2])
+    ORIGIN, TABLE = Pair(1), np.arange(4.0)
     settings.SCALE = 10
 
     def make(offset):
@@ -41,8 +41,8 @@ SENDER = """
         @sy.kernel
         def k(item, a):
             i = item.get_id(0)
-            pair = Pair(sqrt(16.0), math.floor(1.5))
-            value = helper(a[i], Limits) * settings.SCALE + TABLE[i] + ORIGIN.y + pair.x + Mode.FAST.value
+            pair = Pair(sqrt(16.0) * math.floor(1.5))
+            value = helper(a[i], Limits) * settings.SCALE + TABLE[i] + ORIGIN.y + pair.x * pair.y / 2 + Mode.FAST.value
             kapi.AtomicRef(a, i, memory_order=kapi.MemoryOrder.RELAXED).store(np.float32(value))
 
         return k

@@ -86,12 +86,13 @@ def test_a_declared_device_function_converts_its_argument_and_result():
     assert a[0] == -56
 
 
-def test_a_declared_kernel_may_capture_an_array():
+def test_declared_functions_may_capture_arrays():
     table = np.arange(2.0)
+    look_up = sy.device_func(sy.float64(sy.int64))(lambda i: table[i])
 
     @sy.kernel((kapi.Item, VECTOR))
     def k(item, a):
-        a[item.get_id(0)] = table[item.get_id(0)]
+        a[item.get_id(0)] = look_up(item.get_id(0)) * table[1]
 
     a = np.ones(2, np.float32)
     k[2](a)

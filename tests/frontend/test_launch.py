@@ -14,7 +14,7 @@ import syclone as sy
 from syclone import kernel_api as kapi
 from syclone.errors import KernelFault, LaunchError, SycloneError, TypingError
 
-Point = collections.namedtuple("Point", "x y")
+Point = collections.namedtuple("Point", "x y", defaults=[0.5])
 
 
 class Mode(enum.Enum):
@@ -96,6 +96,7 @@ def test_python_numbers(value, dtype):
     [
         (lambda t: t[0] + t[1][0][1] * t[1][1], (1, (np.arange(5.0), 2.5)), 3.5),
         (lambda p: p.x - p.y, Point(5, 1.5), 3.5),
+        (lambda x: Point(x).y + Point(y=x, x=1).y, 3, 3.5),
         (lambda x: 1 if x is None else x[0], None, 1),
         (lambda mode: 1 if mode == Mode.FAST else 2, Mode.FAST, 1),
         (lambda mode: (mode == Mode.CUSTOM) + 2 * (mode == Mode.FAST), Mode.CUSTOM, 1),

@@ -28,8 +28,13 @@ impl Typer<'_> {
             Ty::Const(Constant::DType(dtype)) => self.cast(*dtype, args),
             Ty::Const(Constant::Record(record)) => {
                 let names: Vec<&str> = record.fields.iter().map(|field| &**field).collect();
-                let fields = self.match_arguments(&record.name, args, &names, names.len())?;
-                Ok(Val::compound(Shape::Tuple(Some(record.clone())), fields.into_iter().flatten()))
+                let required = names.len() - record.defaults.len();
+                let given =
+                    self.match_arguments(&record.name, args, &names, required)?.into_iter().enumerate();
+                let fields = given.map(|(index, field)| {
+                    field.map_or_else(|| self.constant(&record.defaults[index - required]), Ok)
+                });
+                Ok(Val::compound(Shape::Tuple(Some(record.clone())), fields.collect::<Result<Vec<_>>>()?))
             }
             Ty::Const(Constant::Exception(class)) => {
                 let values = self.positional(&class.name, args)?;

@@ -16,8 +16,8 @@ use crate::ir::{
 };
 use crate::syntax::{Name, ParameterKind, Span};
 use crate::{
-    CacheInfo, CaptureId, Constant, Declared, Function, ItemType, Library, Options, Role, ScalarType, Space,
-    Template, list,
+    ArrayType, CacheInfo, CaptureId, Constant, Declared, Function, ItemType, Library, Options, Role,
+    ScalarType, Space, Template, list,
 };
 
 /// The longest chain of calls. Only functions passed as arguments can make an endless one.
@@ -59,11 +59,17 @@ pub struct Call {
 }
 
 /// Specialises a device function for each signature that its decorator was given.
-pub fn declare(function: &Function, library: &dyn Library) -> Result<()> {
+pub fn declare(
+    function: &Function,
+    captured: &[(CaptureId, ArrayType)],
+    library: &dyn Library,
+) -> Result<()> {
     let template = &function.template;
     let context = Context { library, rules: Rules { fp64: true }, options: Options::default(), depth: 0 };
     for declaration in &template.declarations {
         let mut typer = Typer::new(context, function);
+        let array = |ty| Val::new(declared_type(&Declared::Array(ty)), &[]);
+        typer.captured = captured.iter().map(|&(id, ty)| (id, array(ty))).collect();
         if declaration.parameters.len() != template.definition.parameters.len() {
             let count = template.definition.parameters.len();
             return Err(typer.error(format!(

@@ -49,8 +49,7 @@ impl Typer<'_> {
             Constant::Scalar(dtype, words) => self.scalar_constant(*dtype, *words),
             Constant::Array(id) => {
                 let found = self.captured.iter().find(|(captured, _)| captured == id);
-                let error = || self.error("a function that captures an array cannot be given signatures");
-                found.map(|(_, array)| array.clone()).ok_or_else(error)
+                Ok(found.expect("a signature lists every captured array").1.clone())
             }
             Constant::Unsupported(refusal) => {
                 let error = self.error(&refusal.message);

@@ -139,10 +139,18 @@ pub fn record(class: &Bound<'_, PyType>) -> PyResult<Option<Arc<Record>>> {
     else {
         return Ok(None);
     };
-    let record = Arc::new(Record {
-        name: class.name()?.to_str()?.into(),
-        fields: fields.into_iter().map(Name::from).collect(),
-    });
+    let mut defaults = Vec::new();
+    if let Some(given) = class.getattr_opt("_field_defaults")? {
+        for (field, value) in
+            fields.iter().rev().map_while(|field| Some((field, given.get_item(field).ok()?)))
+        {
+            let refusal =
+                || refusal::new(format!("the default of `{field}` is not a number"), Some("pass the field"));
+            defaults.insert(0, plain(&value)?.unwrap_or_else(refusal));
+        }
+    }
+    let fields = fields.into_iter().map(Name::from).collect();
+    let record = Arc::new(Record { name: class.name()?.to_str()?.into(), fields, defaults });
     let mut known = records();
     let forgotten = (known.len() == REMEMBERED).then(|| known.remove(0));
     known.push((class.clone().unbind(), record.clone()));

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use super::host::{self, Interpreter};
 use super::names::Names;
 use super::resolve::{self, Attribute, Environment, Plain};
-use super::{declaration, tree};
+use super::{arguments, declaration, tree};
 use crate::errors;
 
 /// How many new values of one captured name earn the warning.
@@ -190,9 +190,11 @@ impl Decorated {
 
     fn _declare(this: &Bound<'_, Self>) -> PyResult<()> {
         errors::contain_panics(|| {
-            let function = &Self::environment(this)?.function;
+            let environment = Self::environment(this)?;
+            let captured = arguments::captured_types(this.py(), &environment)?;
             host::detach(this.py(), || {
-                jit_core::declare(function, &Interpreter).map_err(dispatch::Error::Typing)
+                jit_core::declare(&environment.function, &captured, &Interpreter)
+                    .map_err(dispatch::Error::Typing)
             })
         })
     }
