@@ -140,6 +140,10 @@ impl Analysis<'_> {
                     Effect::Load(access) if self.program.memory(access.mem).space != Space::Private => {
                         SAME.under(self.of(access.index)).under(self.of(access.guard))
                     }
+                    // Without a guard the value is that of one item, whichever item asks.
+                    &Effect::Exchange { from, guard, .. } if self.program.truth(guard) == Some(true) => {
+                        SAME.under(self.of(from))
+                    }
                     Effect::Get(var) => self.vars[var.index()],
                     Effect::Host(_) => SAME,
                     _ => OWN,

@@ -78,6 +78,8 @@ pub fn evaluate(op: Op, from: Scalar, to: Scalar, operands: [u64; 3]) -> Option<
         Op::HalfToFloat => float(half::f16::from_bits(a as u16).to_f64()),
         Op::FloatToHalf => half::f16::from_f32(fa as f32).to_bits().into(),
         Op::Select => [c, b][a as usize],
+        Op::LeadingZeros => (a.leading_zeros() - (64 - from.bits())).into(),
+        Op::CountOnes => a.count_ones().into(),
         Op::TrailingZeros => a.trailing_zeros().min(from.bits()).into(),
         Op::Mask(_)
         | Op::Iota

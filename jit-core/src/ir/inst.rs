@@ -2,7 +2,7 @@
 
 use strum::{Display, FromRepr};
 
-use super::{Label, Mem, SiteId, Value, Var, deeper};
+use super::{Label, Mem, Party, SiteId, Value, Var, deeper};
 
 #[derive(Clone, Debug, Default)]
 pub struct Block {
@@ -63,9 +63,19 @@ pub enum Effect {
         sync: Sync,
     },
     Fence(Sync),
-    /// Waits for the whole group, and orders memory at `scope`. `site` reports a group that disagrees.
+    /// Waits for the whole party, and orders memory at `scope`. `site` reports a party that disagrees.
     Barrier {
+        party: Party,
         scope: Scope,
+        site: SiteId,
+    },
+    /// Gives the `value` of the item whose linear local id is `from`, or the item's own where `guard`
+    /// is false. That item is in the party, which meets here as at a barrier.
+    Exchange {
+        value: Value,
+        from: Value,
+        guard: Value,
+        party: Party,
         site: SiteId,
     },
     /// Faults unless `ok`. The message shows `values`, which are i64 words.
@@ -294,8 +304,9 @@ impl Inst {
 }
 
 impl Effect {
+    /// Whether items meet here.
     pub fn is_barrier(&self) -> bool {
-        matches!(self, Self::Barrier { .. })
+        matches!(self, Self::Barrier { .. } | Self::Exchange { .. })
     }
 
     pub fn is_check(&self) -> bool {
@@ -304,7 +315,8 @@ impl Effect {
 
     /// Whether stores by other items may become visible here, or this item's to them.
     pub fn synchronises(&self) -> bool {
-        matches!(self, Self::Barrier { .. } | Self::Fence(_))
+        self.is_barrier()
+            || matches!(self, Self::Fence(_))
             || matches!(self, Self::Atomic { sync, .. } if sync.order != Order::Relaxed)
     }
 
@@ -357,6 +369,7 @@ impl Effect {
             Self::Atomic { operands: values, .. } | Self::Print { values, .. } => {
                 values.iter_mut().for_each(apply)
             }
+            Self::Exchange { value, from, guard, .. } => [value, from, guard].into_iter().for_each(apply),
             Self::Check { ok, values, .. } => [ok].into_iter().chain(values).for_each(apply),
             Self::Load(_)
             | Self::Fence(_)

@@ -9,6 +9,7 @@ mod fold;
 mod idioms;
 mod inst;
 mod op;
+mod party;
 mod print;
 mod rewrite;
 mod types;
@@ -22,6 +23,7 @@ pub use inst::{
     Sync,
 };
 pub use op::{Expr, MathFn, Op, ROOMY};
+pub use party::{Party, SUB_GROUP_SIZE};
 pub(crate) use rewrite::copier_field;
 pub use rewrite::{Copier, Rewrite, simplify};
 pub use types::{Scalar, Type};

@@ -125,6 +125,9 @@ pub enum Op {
     MaskBits,
     /// The number of zeros below an integer's lowest set bit.
     TrailingZeros,
+    /// The number of zeros above its highest.
+    LeadingZeros,
+    CountOnes,
     /// Lane `k` is lane `start + k % period * step + k / period` of the two operands laid end to
     /// end, or unspecified past either end.
     Pick {
@@ -196,7 +199,8 @@ impl Op {
         match self {
             Const(_) | Mask(_) | Iota | Word(_) | Param(_) | Id(_) | GroupId(_) | Slot | Ragged => 0,
             FNeg | First | Any | Trunc | SExt | Extend | ZExt | SToF | UToF | FToS | FToU | FCast
-            | Bitcast | HalfToFloat | FloatToHalf | Splat | MaskBits | TrailingZeros => 1,
+            | Bitcast | HalfToFloat | FloatToHalf | Splat | MaskBits | TrailingZeros | LeadingZeros
+            | CountOnes => 1,
             Add
             | Sub
             | Mul

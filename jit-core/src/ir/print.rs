@@ -87,7 +87,10 @@ impl Printer<'_, '_> {
                 format!("atomic {op}({operands}) {} {}, {access}", sync.order, sync.scope)
             }
             Effect::Fence(sync) => format!("fence {} {}", sync.order, sync.scope),
-            Effect::Barrier { scope, site } => format!("barrier {scope}, site {}", site.0),
+            Effect::Barrier { party, scope, site } => format!("barrier {party}, {scope}, site {}", site.0),
+            Effect::Exchange { value, from, guard, party, site } => {
+                format!("exchange {party}, {}, site {}", self.list(&[*value, *from, *guard]), site.0)
+            }
             Effect::Check { ok, site, values } => {
                 format!("check {}, site {}({})", self.value(*ok), site.0, self.list(values))
             }

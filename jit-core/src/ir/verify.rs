@@ -98,7 +98,9 @@ impl Verifier<'_> {
         match expr.op {
             Const(_) | Mask(_) | Iota | Word(_) | Param(_) | Id(_) | GroupId(_) | Slot | Ragged => false,
             Add | Sub | Mul | AddSat | FloorDiv | FloorMod | UDiv | URem | And | Or | Xor | Shl | LShr
-            | AShr | SMin | SMax | UMin | UMax | Wrap | TrailingZeros => same && !float && ty == from,
+            | AShr | SMin | SMax | UMin | UMax | Wrap | TrailingZeros | LeadingZeros | CountOnes => {
+                same && !float && ty == from
+            }
             Eq | Ne | SLt | SLe | ULt | ULe => same && !float && ty == from.of(Scalar::Bool),
             FEq | FNe | FLt | FLe => same && float && ty == from.of(Scalar::Bool),
             FAdd | FSub | FMul | FDiv | FNeg | MulAdd | Math(_) => same && float && ty == from,
@@ -134,6 +136,9 @@ impl Verifier<'_> {
             Effect::Print { values, .. } => words(values),
             Effect::Get(var) => result == Some(self.program.vars[var.index()]),
             Effect::Set(var, value) => ty(value) == self.program.vars[var.index()],
+            Effect::Exchange { value, from, guard, .. } => {
+                result == Some(ty(value)) && words(&[*from]) && ty(guard) == Scalar::Bool.into()
+            }
             Effect::Host(_) => result.is_some(),
             Effect::Fence(_)
             | Effect::Barrier { .. }

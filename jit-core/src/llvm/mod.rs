@@ -134,6 +134,7 @@ impl<'c> Lowering<'_, 'c> {
                 self.e.builder.position_at_end(self.e.new_block());
             }
             Effect::Check { .. }
+            | Effect::Exchange { .. }
             | Effect::Print { .. }
             | Effect::Get(_)
             | Effect::Set(..)

@@ -85,6 +85,8 @@ impl<'c> Lowering<'_, 'c> {
             Op::Splat => e.splat(a, ty)?,
             Op::Extract => e.builder.build_extract_element(a.into_vector_value(), b.into_int_value(), "")?,
             Op::MaskBits => e.mask_bits(a)?,
+            Op::LeadingZeros => e.intrinsic("ctlz", &[a, e.constant(Scalar::Bool, 0)])?,
+            Op::CountOnes => e.intrinsic("ctpop", &operands)?,
             Op::TrailingZeros => e.intrinsic("cttz", &[a, e.constant(Scalar::Bool, 0)])?,
             Op::Pick { .. } => {
                 let last = 2 * i64::from(self.program.ty(expr.args[0]).lanes) - 1;

@@ -1,14 +1,20 @@
 //! Puts every barrier where the whole group reaches it.
 //!
 //! Where a condition around a barrier may differ between items, all of them go through both sides,
-//! each doing only its own part. At the barrier they vote, and a split vote is a fault.
+//! each doing only its own part. At the barrier they vote, and a split vote is a fault. So the whole group
+//! also meets wherever one sub-group does, and only the vote is counted by sub-group.
+//!
+//! Exchanges become a store and a load between barriers.
 
 use crate::analysis::Variance;
 use crate::ir::{
-    Access, Block, Coordinate, Copier, Effect, If, Inst, Loop, Mem, Memory, Mode, Op, Origin, Program,
+    Access, Block, Coordinate, Copier, Effect, If, Inst, Loop, Mem, Memory, Mode, Op, Origin, Party, Program,
     Rewrite, Scalar, Scope, SiteId, Value, Var, copier_field, deeper,
 };
 use crate::{ItemType, Space};
+
+const BARRIER: Effect =
+    Effect::Barrier { party: Party::WorkGroup, scope: Scope::WorkGroup, site: SiteId::STOPPED };
 
 /// `alive` is the variable from `defer_faults`, if faults are deferred.
 pub fn converge(program: &Program, item: ItemType, alive: Option<Var>) -> Program {
@@ -17,7 +23,8 @@ pub fn converge(program: &Program, item: ItemType, alive: Option<Var>) -> Progra
         variance: Variance::new(program, 0),
         item,
         alive,
-        ballots: None,
+        ballots: [None; 2],
+        mailboxes: None,
     }
     .run()
 }
@@ -27,8 +34,10 @@ struct Converger<'a> {
     variance: Variance,
     item: ItemType,
     alive: Option<Var>,
-    /// Two words of local memory: whether any item voted no, and whether any voted yes.
-    ballots: Option<Mem>,
+    /// By kind of party, two bytes of local memory for each: whether any item voted no, and any yes.
+    ballots: [Option<Mem>; 2],
+    /// The local memory that every exchange goes through.
+    mailboxes: Option<Mem>,
 }
 
 impl<'a> Rewrite<'a> for Converger<'a> {
@@ -43,6 +52,7 @@ impl<'a> Rewrite<'a> for Converger<'a> {
             Inst::Loop(repeat) if !self.variance.is_uniform(repeat.cond) && inst.has_barrier() => {
                 self.repeat(repeat, everyone)
             }
+            Inst::Do(result, effect) if effect.is_barrier() => self.meet(*result, effect),
             _ => self.copy(inst),
         }
     }
@@ -51,13 +61,24 @@ impl<'a> Rewrite<'a> for Converger<'a> {
 impl<'a> Converger<'a> {
     /// Copies a block that only the `active` items are meant to run.
     fn masked(&mut self, block: &'a Block, active: Value) -> Vec<Value> {
+        // The largest party that is known to be all active or all idle.
+        let mut agreed = None;
         for run in block.insts.split_inclusive(Inst::has_barrier) {
             let (last, plain) = run.split_last().filter(|(last, _)| last.has_barrier()).unzip();
             self.guarded(plain.unwrap_or(run), active);
             deeper(|| match last {
                 Some(Inst::If(branch)) => self.branch(branch, active),
                 Some(Inst::Loop(repeat)) => self.repeat(repeat, active),
-                Some(&Inst::Do(_, Effect::Barrier { scope, site })) => self.barrier(scope, site, active),
+                Some(Inst::Do(
+                    result,
+                    effect @ (Effect::Barrier { party, site, .. } | Effect::Exchange { party, site, .. }),
+                )) => {
+                    if agreed < Some(*party) {
+                        self.require_agreement(*party, *site, active);
+                        agreed = Some(*party);
+                    }
+                    self.meet(*result, effect);
+                }
                 _ => {}
             });
         }
@@ -100,7 +121,7 @@ impl<'a> Converger<'a> {
             forwards.into_iter().zip(kept).map(|(new, &old)| self.cx.b.select(params[0], new, old)).collect();
         let cond = self.cx.value(repeat.cond);
         let staying = self.cx.b.and(params[0], cond);
-        let [_, some_stay] = self.vote(staying, Scope::WorkGroup);
+        let [_, some_stay] = self.vote(staying, Party::WorkGroup);
         self.cx.b.open_body(some_stay);
         let nexts = [vec![staying], kept.clone(), self.masked(&repeat.body, staying)].concat();
         let body = self.cx.b.close(nexts);
@@ -108,8 +129,27 @@ impl<'a> Converger<'a> {
         self.cx.bind_all(&repeat.results, &results);
     }
 
-    fn barrier(&mut self, scope: Scope, site: SiteId, active: Value) {
-        let [some_absent, _] = self.vote(active, scope);
+    /// Copies a barrier or an exchange to a place that the whole group reaches.
+    fn meet(&mut self, result: Option<Value>, effect: &Effect) {
+        match (self.cx.effect(effect), result) {
+            (Effect::Exchange { value, from, guard, .. }, Some(result)) => {
+                let (b, origin) = (&mut self.cx.b, Origin::PerItem { bytes: 8 });
+                let mem = *self
+                    .mailboxes
+                    .get_or_insert_with(|| b.add_memory(Memory { space: Space::Local, origin }));
+                let id = b.linear_id(self.item, Coordinate::Local);
+                let own = b.element(mem, id);
+                [BARRIER, Effect::Store(own, value), BARRIER].into_iter().for_each(|effect| b.run(effect));
+                let sent = b.ask(Effect::Load(Access { index: from, guard, ..own }), b.ty(value));
+                let got = b.select(guard, sent, value);
+                self.cx.bind(result, got);
+            }
+            (effect, _) => self.cx.b.run(effect),
+        }
+    }
+
+    fn require_agreement(&mut self, party: Party, site: SiteId, active: Value) {
+        let [some_absent, _] = self.vote(active, party);
         let b = &mut self.cx.b;
         let stranded = b.and(active, some_absent);
         let ok = b.not(stranded);
@@ -122,30 +162,33 @@ impl<'a> Converger<'a> {
         }
     }
 
-    /// Whether any item has `choice` false, and whether any has it true. It is also a barrier.
-    fn vote(&mut self, choice: Value, scope: Scope) -> [Value; 2] {
+    /// Whether any item of the party has `choice` false, and whether any has it true.
+    fn vote(&mut self, choice: Value, party: Party) -> [Value; 2] {
         let b = &mut self.cx.b;
-        let mem = *self.ballots.get_or_insert_with(|| {
-            b.add_memory(Memory { space: Space::Local, origin: Origin::Fixed { bytes: 8 } })
-        });
-        let barrier = Effect::Barrier { scope, site: SiteId::STOPPED };
+        let origin = match party {
+            Party::SubGroup => Origin::PerItem { bytes: 2 },
+            Party::WorkGroup => Origin::Fixed { bytes: 2 },
+        };
+        let mem = *self.ballots[party as usize]
+            .get_or_insert_with(|| b.add_memory(Memory { space: Space::Local, origin }));
+        let start = b.party_start(self.item, party);
         let [no, yes] = [0, 1].map(|index| {
-            let index = b.i64(index);
+            let index = b.with_constant(Op::Add, start, index);
             b.element(mem, index)
         });
-        let ([blank, mark], declined) = ([0, 1].map(|bits| b.constant(Scalar::I32, bits)), b.not(choice));
+        let ([blank, mark], declined) = ([0, 1].map(|bits| b.constant(Scalar::I8, bits)), b.not(choice));
         let steps = [
-            barrier.clone(),
+            BARRIER,
             Effect::Store(no, blank),
             Effect::Store(yes, blank),
-            barrier.clone(),
+            BARRIER,
             Effect::Store(Access { guard: declined, ..no }, mark),
             Effect::Store(Access { guard: choice, ..yes }, mark),
-            barrier,
+            BARRIER,
         ];
         steps.into_iter().for_each(|effect| b.run(effect));
         [no, yes].map(|ballot| {
-            let marked = b.ask(Effect::Load(ballot), Scalar::I32);
+            let marked = b.ask(Effect::Load(ballot), Scalar::I8);
             b.with_constant(Op::Ne, marked, 0)
         })
     }

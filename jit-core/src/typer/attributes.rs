@@ -36,10 +36,8 @@ impl Typer<'_> {
                 (Some(Val::of(Constant::Int((*value).into()))), Vec::new())
             }
             Ty::Array(..) => (self.array_attribute(self.array(value)?, name), ARRAY.into()),
-            Ty::Item(item) | Ty::Group(item) if &**name == "dimensions" => {
-                (Some(Val::int(item.rank.into())), Vec::new())
-            }
-            Ty::Group(item) if &**name == "leader" => (Some(self.leader(*item)), Vec::new()),
+            Ty::Item(item) if &**name == "dimensions" => (Some(Val::int(item.rank.into())), Vec::new()),
+            Ty::Group(item, party) => (self.group_attribute(*item, *party, name), Vec::new()),
             Ty::Compound(Shape::Tuple(Some(record)), _) => {
                 let position = record.fields.iter().position(|field| field == name);
                 (

@@ -332,8 +332,10 @@ impl<'a> Rewrite<'a> for Inliner<'a> {
         if let Some(access) = effect.access_mut() {
             access.mem = self.mems[access.mem.index()];
         }
-        if let Effect::Check { site, .. } | Effect::Print { site, .. } | Effect::Barrier { site, .. } =
-            &mut effect
+        if let Effect::Check { site, .. }
+        | Effect::Print { site, .. }
+        | Effect::Barrier { site, .. }
+        | Effect::Exchange { site, .. } = &mut effect
         {
             *site = SiteId(site.0 + self.first_site);
         }

@@ -6,12 +6,12 @@ use super::indexing::Item;
 use super::value::{Shape, Ty, Val};
 use super::{Result, Typer, counted};
 use crate::ir::{
-    AtomicOp, Builder, Coordinate, Effect, Memory, Op, Order, Origin, Scalar, Scope, Sync, Value,
+    AtomicOp, Builder, Coordinate, Effect, Memory, Op, Order, Origin, Party, Scalar, Scope, Sync, Value,
 };
 use crate::{ArrayType, Constant, DType, ItemType, Kind, Layout, ScalarType, Space};
 
 const ITEM: [&str; 4] = ["get_id", "get_range", "get_linear_id", "get_linear_range"];
-const ND_ITEM: [&str; 9] = [
+const ND_ITEM: [&str; 10] = [
     "get_global_id",
     "get_global_range",
     "get_global_linear_id",
@@ -21,6 +21,7 @@ const ND_ITEM: [&str; 9] = [
     "get_local_linear_id",
     "get_local_linear_range",
     "get_group",
+    "get_sub_group",
 ];
 const GROUP: [&str; 8] = [
     "get_group_id",
@@ -50,7 +51,8 @@ pub fn methods(ty: &Ty) -> &'static [&'static str] {
     match ty {
         Ty::Item(ItemType { grouped: false, .. }) => &ITEM,
         Ty::Item(ItemType { grouped: true, .. }) => &ND_ITEM,
-        Ty::Group(_) => &GROUP,
+        Ty::Group(_, Party::WorkGroup) => &GROUP,
+        Ty::Group(_, Party::SubGroup) => &super::groups::SUB_GROUP,
         Ty::Compound(Shape::Atomic(_), _) => &ATOMIC_REF,
         _ => &[],
     }
@@ -79,13 +81,9 @@ impl Typer<'_> {
             "AtomicRef" => return self.atomic_ref(args).map(Some),
             "group_barrier" => {
                 let [group, scope] = self.take(name, args, ["group", "fence_scope"], 1)?;
-                if !matches!(group.ty, Ty::Group(_)) {
-                    let error =
-                        self.error(format!("`group_barrier` takes a Group, but this is {}", group.ty));
-                    return Err(error.help("pass `item.get_group()`, and launch with an `NdRange`"));
-                }
-                let (scope, site) = (self.scope(&scope, Scope::WorkGroup)?, self.barrier_site());
-                self.b.run(Effect::Barrier { scope, site });
+                let (_, party) = self.party(name, &group)?;
+                let (scope, site) = (self.scope(&scope, party.scope())?, self.barrier_site(party, "barrier"));
+                self.b.run(Effect::Barrier { party, scope, site });
             }
             "atomic_fence" => {
                 let [order, scope] = self.take(name, args, ["memory_order", "memory_scope"], 2)?;
@@ -99,7 +97,8 @@ impl Typer<'_> {
                     .error(format!("a {name} cannot be made in a kernel"))
                     .help("pass it as an argument"));
             }
-            _ => return Ok(None),
+            _ if name.contains("group") => return self.group_function(name, args),
+            _ => return self.intrinsic(name, args),
         }
         Ok(Some(Val::NONE))
     }
@@ -109,11 +108,13 @@ impl Typer<'_> {
             Ty::Compound(Shape::Atomic(sync), _) => {
                 return self.atomic(self.array(&object.members()[0])?, *sync, name, args);
             }
-            Ty::Item(item) | Ty::Group(item) => *item,
+            Ty::Group(item, Party::SubGroup) => return self.sub_group_method(*item, name, args),
+            Ty::Item(item) | Ty::Group(item, Party::WorkGroup) => *item,
             other => return Err(self.error(format!("{other} has no method `{name}`"))),
         };
-        if name == "get_group" {
-            return self.take(name, args, [], 0).map(|[]| Val::new(Ty::Group(item), &[]));
+        if name.ends_with("_group") {
+            let party = if name == "get_group" { Party::WorkGroup } else { Party::SubGroup };
+            return self.take(name, args, [], 0).map(|[]| Val::new(Ty::Group(item, party), &[]));
         }
         let coordinate = match name.split('_').nth(1) {
             Some("local") => Coordinate::Local,
@@ -152,11 +153,6 @@ impl Typer<'_> {
         };
         let values: Vec<_> = (0..item.rank).map(along).collect();
         self.member(&values, &dimension)
-    }
-
-    pub(super) fn leader(&mut self, item: ItemType) -> Val {
-        let id = self.b.linear_id(item, Coordinate::Local);
-        Val::number(ScalarType::BOOL, self.b.with_constant(Op::Eq, id, 0))
     }
 
     fn private_array(&mut self, args: Arguments) -> Result<Val> {

@@ -3,7 +3,7 @@
 use super::calls::Arguments;
 use super::value::{Shape, Ty, Val};
 use super::{Result, Typer};
-use crate::ir::{Effect, Op, Scalar, SiteId, Value};
+use crate::ir::{Effect, Op, Party, Scalar, SiteId, Value};
 use crate::status::{FAULT_VALUES, Segment, Shown, Site};
 use crate::syntax::{Expr, FormatPart};
 use crate::{Constant, DType, ExceptionClass, Kind, ScalarType};
@@ -42,9 +42,9 @@ impl Typer<'_> {
         self.sites[sites..].iter_mut().for_each(|site| site.if_nan = Some(builtin("ValueError")));
     }
 
-    /// The site that reports a barrier which only part of the group reaches.
-    pub(super) fn barrier_site(&mut self) -> SiteId {
-        let message = vec![Segment::Text("only part of the work-group reached this barrier".into())];
+    /// The site that reports a meeting `place` which only part of the party reaches.
+    pub(super) fn barrier_site(&mut self, party: Party, place: &str) -> SiteId {
+        let message = vec![Segment::Text(format!("only part of the {party} reached this {place}"))];
         self.site(Some(builtin("BarrierError")), message)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::ir::{Mem, Sync, Value};
+use crate::ir::{Mem, Party, Sync, Value};
 use crate::status::Segment;
 use crate::syntax::Name;
 use crate::{ArrayType, Constant, DType, ExceptionClass, ItemType, Record, ScalarType, list};
@@ -22,7 +22,7 @@ pub enum Ty {
     /// The array lies in one of these memories, which are sorted.
     Array(ArrayType, Arc<[Mem]>),
     Item(ItemType),
-    Group(ItemType),
+    Group(ItemType, Party),
     Compound(Shape, Arc<[Ty]>),
 }
 
@@ -63,7 +63,7 @@ impl Ty {
 
     pub fn width(&self) -> usize {
         match self {
-            Self::Const(_) | Self::Item(_) | Self::Group(_) => 0,
+            Self::Const(_) | Self::Item(_) | Self::Group(..) => 0,
             Self::Number(ty) => 1 + usize::from(ty.is_complex()),
             Self::Choice(..) | Self::Counter => 1,
             Self::Array(ty, _) => ARRAY_HEAD + 2 * usize::from(ty.rank),
@@ -83,7 +83,7 @@ impl Ty {
             Self::Const(Constant::Int(_) | Constant::Flag { .. }) => Some(ScalarType::Int),
             Self::Const(Constant::Float(_)) => Some(ScalarType::Float),
             Self::Const(Constant::Complex(..)) => Some(ScalarType::Complex),
-            Self::Const(_) | Self::Array(..) | Self::Item(_) | Self::Group(_) | Self::Compound(..) => None,
+            Self::Const(_) | Self::Array(..) | Self::Item(_) | Self::Group(..) | Self::Compound(..) => None,
         }
     }
 
@@ -195,7 +195,8 @@ impl fmt::Display for Ty {
             Self::Number(_) | Self::Choice(..) | Self::Counter => Ok(()),
             Self::Array(ty, _) => ty.fmt(f),
             Self::Item(item) => item.fmt(f),
-            Self::Group(_) => f.write_str("Group"),
+            Self::Group(_, Party::WorkGroup) => f.write_str("Group"),
+            Self::Group(_, Party::SubGroup) => f.write_str("SubGroup"),
             Self::Compound(Shape::Tuple(record), members) => {
                 let name = record.as_ref().map_or("tuple", |record| &record.name);
                 let more = if members.len() > 8 { ", ..." } else { "" };

@@ -10,7 +10,14 @@ from importlib import import_module
 from types import FunctionType
 
 # The module for each qualifier. An operator's routine has none.
-_MODULES = {"": "_operators", "builtins": "_builtins", "cmath": "_cmath", "math": "_math", "numpy": "_numpy"}
+_MODULES = {
+    "": "_library._operators",
+    "builtins": "_library._builtins",
+    "cmath": "_library._cmath",
+    "kernel_api": "kernel_api._routines",
+    "math": "_library._math",
+    "numpy": "_library._numpy",
+}
 
 
 def routine(name: str) -> FunctionType | None:
@@ -18,7 +25,7 @@ def routine(name: str) -> FunctionType | None:
     qualifier, _, function = name.rpartition(".")
     if qualifier not in _MODULES:
         return None
-    module = import_module(f"{__name__}.{_MODULES[qualifier]}")
+    module = import_module(f"syclone.{_MODULES[qualifier]}")
     # A trailing underscore keeps a routine from hiding the builtin of the same name.
     spellings = [spelling for spelling in (function, f"{function}_") if spelling in module.__all__]
     return getattr(module, spellings[0]) if spellings else None

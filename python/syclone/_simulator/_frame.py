@@ -13,9 +13,10 @@ import numpy as np
 from syclone import _library
 from syclone._builtins import prefix_of, qualified_name
 from syclone._native import Decorated
-from syclone._simulator import _functions, _operators
+from syclone._simulator import _functions, _groups, _operators
 from syclone._simulator._arrays import Array, element_type
 from syclone._simulator._atomics import Atomic, fence
+from syclone._simulator._groups import Meeting
 from syclone._simulator._loops import Unrolled, items_of
 from syclone._simulator._operators import Routine
 from syclone._simulator._races import Site
@@ -24,11 +25,11 @@ from syclone._simulator._scalars import INTEGERS, NUMBERS, Fault, convert, named
 from syclone._simulator._values import Values, leaves
 from syclone._source import Source, source_of
 from syclone._types import dtype_name
-from syclone.kernel_api import Group, Item, MemoryOrder, MemoryScope, NdItem
+from syclone.kernel_api import Group, Item, MemoryOrder, MemoryScope, NdItem, SubGroup
 
-# A running work-item. It yields the identity of each barrier that it reaches, or `None` to let others
-# run while it may be spinning.
-Steps = Generator[Hashable | None, None, Any]
+# A running work-item. It yields each meeting that it reaches, or `None` to let others run while it may
+# be spinning.
+Steps = Generator[Meeting | None, None, Any]
 # The compiler's types where paths meet, for one call of one function: `merge_types` has the layout.
 Types = Mapping[str, Mapping[Any, Any]]
 
@@ -73,7 +74,7 @@ class Program:
             (kind, span, name) for (kind, span, _), names in types["merges"].items() for name in names
         )
         code = rewrite(source, original.__code__, merges)
-        if not str(original.__module__).startswith(_library.__name__):
+        if not str(original.__module__).startswith("syclone."):
             self.sources[code] = source
         cells = dict(zip(original.__code__.co_freevars, original.__closure__ or (), strict=True))
         closure = tuple(cells[name] for name in code.co_freevars)
@@ -110,7 +111,7 @@ class Frame:
 
     def binary(self, name: str, a: Any, b: Any) -> Any:
         result = _operators.binary(name, a, b)
-        return self._run(result, _NO_TYPES) if type(result) is Routine else result
+        return self._run(result) if type(result) is Routine else result
 
     def member(self, x: Any, items: Any) -> bool:
         return _operators.contains(items, x)
@@ -142,6 +143,8 @@ class Frame:
     def attribute(self, value: Any, name: str) -> Any:
         if type(value) in NUMBERS or isinstance(value, str):
             return _scalar_attribute(value, name)
+        if isinstance(value, Group) and name == "fence_scope":
+            return self.lift(value.fence_scope)
         if isinstance(value, _KERNEL_OBJECTS):
             return getattr(value, name)
         if isinstance(value, ModuleType) and not hasattr(value, name):
@@ -176,8 +179,14 @@ class Frame:
             return _functions.cast(meaning, *args)
         if meaning == "kernel_api.group_barrier":
             return (yield from self._barrier((self._callers, span, steps), *args, **keywords))
+        if meaning in _groups.EXCHANGES:
+            return (yield from _groups.exchange(meaning, (self._callers, span, steps), args, keywords))
         if meaning is not None:
-            return self._builtin(meaning, span, steps, args, keywords)
+            result = self._builtin(meaning, span, steps, args, keywords)
+            if type(result) is not Routine:
+                return result
+            callers = (self._callers, span, steps)
+            return (yield from self._routine(result, self._callee_types(span, steps), callers))
         if isinstance(callee, type):
             # A named tuple.
             return callee(*args, **keywords)
@@ -202,7 +211,7 @@ class Frame:
         return result
 
     def _barrier(self, identity: Hashable, group: Group, fence_scope: int = MemoryScope.WORK_GROUP) -> Steps:
-        yield identity
+        yield Meeting(identity, isinstance(group, SubGroup), is_barrier=True)
         if fence_scope >= MemoryScope.DEVICE:
             fence(self._cursor.accessor, MemoryOrder.ACQ_REL)
 
@@ -221,22 +230,23 @@ class Frame:
                 return self._private_array(*args, **keywords)
             case "kernel_api.atomic_fence":
                 return fence(self._cursor.accessor, args[0] if args else keywords["memory_order"])
-        result = _functions.call(name, args, keywords)
-        return self._run(result, self._callee_types(span, steps)) if type(result) is Routine else result
+        return _functions.call(name, args, keywords)
 
     def _private_array(self, shape: Any, dtype: Any, fill_zeros: bool = False) -> Array:
         return Array.allocate(shape, dtype, self._cursor, "private", written=bool(fill_zeros))
 
-    def _run(self, routine: Routine, types: Types) -> Any:
-        steps = Frame(self._program, types).enter(
-            _library.routine(routine.name), routine.args, routine.keywords
-        )
+    def _run(self, routine: Routine) -> Any:
+        """Run an operator's routine. It has no barriers or atomics, so it ends at once."""
+        steps = self._routine(routine, _NO_TYPES, None)
         try:
-            # A routine has no barriers or atomics, so it ends at once.
             while True:
                 next(steps)
         except StopIteration as stop:
-            result = stop.value
+            return stop.value
+
+    def _routine(self, routine: Routine, types: Types, callers: Hashable) -> Steps:
+        frame = Frame(self._program, types, callers)
+        result = yield from frame.enter(_library.routine(routine.name), routine.args, routine.keywords)
         if routine.result is not None:
             return convert(result, routine.result)
         given = leaves((*routine.args, *routine.keywords.values()))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from syclone import _library
+from syclone import _library, kernel_api
 from syclone._simulator import _operators
 from syclone._simulator._arrays import Array, element_type
 from syclone._simulator._loops import SEQUENCE_FUNCTIONS
@@ -211,6 +211,7 @@ def _table() -> dict[str, Function]:
         "builtins.print": _print,
         "builtins.round": _round,
         "builtins.type": lambda x: int if type(x) is RunTimeInt else type(x),
+        "kernel_api.fma": _fma,
         "math.fma": _fma,
         "math.hypot": _hypot,
         "math.log": _log,
@@ -228,6 +229,8 @@ def _table() -> dict[str, Function]:
         "numpy.nextafter": _nextafter,
         "operator.abs": _abs,
     }
+    for name in ("clz", "ctz", "mul_hi", "popcount", "unroll"):
+        table[f"kernel_api.{name}"] = getattr(kernel_api, name)
     for name, numpy_name in _REAL_FUNCTIONS.items():
         function = functools.partial(_real_function, name, numpy_name, getattr(np, numpy_name))
         table[f"math.{name}"] = function

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from types import TracebackType
 from typing import Any, NamedTuple
 
 from syclone._faults import fault
 from syclone._native import Decorated, NdRange, Range
 from syclone._simulator._frame import Frame, Program, Steps, Types
-from syclone._simulator._races import Accessor, Phase, item_name, pass_barrier
+from syclone._simulator._groups import Meeting
+from syclone._simulator._races import Accessor, Phase, item_name, pass_barrier, pass_sub_group_barrier
 from syclone._simulator._scalars import Fault
 from syclone._simulator._values import Values
 from syclone.errors import BarrierError
 from syclone.kernel_api import Group, Item, NdItem
+from syclone.kernel_api._items import SUB_GROUP_SIZE
 
-_RETURNED = object()
+_RETURNED = Meeting("the end", of_sub_group=False, is_barrier=False)
 
 
 class _WorkItem(NamedTuple):
@@ -32,7 +34,7 @@ class _WorkGroup:
         self.phase = phase
         self.items = items
         # Where each item has stopped: at a barrier, at its end, or (`None`) nowhere yet.
-        self.stops: list[Hashable | None] = [None] * len(items)
+        self.stops: list[Meeting | None] = [None] * len(items)
 
 
 class Launch:
@@ -91,19 +93,38 @@ class Launch:
             group.stops = [
                 stop or self._resume(item) for item, stop in zip(group.items, group.stops, strict=True)
             ]
-            if None in group.stops:
+            size, paused = len(group.items), None in group.stops
+            runs = (slice(start, start + SUB_GROUP_SIZE) for start in range(0, size, SUB_GROUP_SIZE))
+            met = [self._meet(group, run, of_sub_group=True) for run in runs]
+            if paused:
                 return False
-            barrier = next((stop for stop in group.stops if stop is not _RETURNED), None)
-            if barrier is None:
+            if not any(met) and not self._meet(group, slice(size), of_sub_group=False):
                 return True
-            arrived = group.stops.count(barrier)
-            if arrived < len(group.items):
-                message = f"only {arrived} of the group's {len(group.items)} work-items reached this barrier"
-                self._resume(group.items[group.stops.index(barrier)], Fault(BarrierError, message))
-            pass_barrier(group.phase, (item.accessor for item in group.items))
-            group.stops = [None] * len(group.items)
 
-    def _resume(self, item: _WorkItem, failure: Fault | None = None) -> Hashable | None:
+    def _meet(self, group: _WorkGroup, party: slice, *, of_sub_group: bool) -> bool:
+        """Let the items of `party` go on, if they have all stopped and one waits for that kind of party."""
+        items, stops = group.items[party], [stop for stop in group.stops[party] if stop]
+        waiting = [stop for stop in stops if stop.of_sub_group == of_sub_group and stop is not _RETURNED]
+        if not waiting or len(stops) < len(items):
+            return False
+        first = waiting[0]
+        if (arrived := stops.count(first)) < len(items):
+            whose = "sub-group" if of_sub_group else "group"
+            place = "barrier" if first.is_barrier else "group function"
+            message = f"only {arrived} of the {whose}'s {len(items)} work-items reached this {place}"
+            self._resume(items[stops.index(first)], Fault(BarrierError, message))
+        if not first.is_barrier:
+            offered = [stop.offered for stop in stops]
+            for stop in stops:
+                stop.received = offered
+        elif of_sub_group:
+            pass_sub_group_barrier([item.accessor for item in items])
+        else:
+            pass_barrier(group.phase, (item.accessor for item in items))
+        group.stops[party] = [None] * len(items)
+        return True
+
+    def _resume(self, item: _WorkItem, failure: Fault | None = None) -> Meeting | None:
         self._values.cursor.accessor = item.accessor
         self._program.atomics = 0
         try:

@@ -164,3 +164,12 @@ def pass_barrier(phase: Phase, accessors: Iterable[Accessor]) -> None:
     for accessor in members:
         accessor.known = known
     phase.number += 1
+
+
+def pass_sub_group_barrier(members: list[Accessor]) -> None:
+    """The same for a part of a group, which has no phase of its own."""
+    known: Clock = {}
+    for accessor in members:
+        known = join(known, accessor.release())
+    for accessor in members:
+        accessor.known = known

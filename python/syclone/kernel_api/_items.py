@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
+from syclone.kernel_api._flags import MemoryScope
+
+SUB_GROUP_SIZE = 32
+
 
 class Item:
     """One work-item of a launch over a `Range` (`sycl::item`)."""
@@ -44,6 +48,8 @@ class Group:
     """The work-group of a work-item (`sycl::group`). `NdItem.get_group` returns it."""
 
     __slots__ = ("_group", "_local")
+
+    fence_scope = MemoryScope.WORK_GROUP
 
     def __init__(self, group: Item, local_item: Item) -> None:
         """`group` is this group's place among the groups, and `local_item` is the caller's place in it."""
@@ -92,8 +98,46 @@ class Group:
         """Return the number of items in a group."""
         return self._local.get_linear_range()
 
+    @property
+    def _sub_group(self) -> SubGroup:
+        size = self.get_local_linear_range()
+        number, position = divmod(self.get_local_linear_id(), SUB_GROUP_SIZE)
+        count, own_size = -(-size // SUB_GROUP_SIZE), min(size - number * SUB_GROUP_SIZE, SUB_GROUP_SIZE)
+        return SubGroup(Item((count,), (number,)), Item((own_size,), (position,)))
+
     def __repr__(self) -> str:
-        return f"<Group {self._group._index} of {self._group._extent}>"
+        return f"<{type(self).__name__} {self._group._index} of {self._group._extent}>"
+
+
+class SubGroup(Group):
+    """A run of 32 linear local ids of a work-group (`sycl::sub_group`). The last run may be shorter.
+
+    It has one dimension. Its group id and range count the sub-groups of the work-group.
+    """
+
+    __slots__ = ()
+
+    fence_scope = MemoryScope.SUB_GROUP
+
+    def get_group_id(self, dim: int = 0) -> int:
+        """Return this sub-group's position in its work-group."""
+        return super().get_group_id(dim)
+
+    def get_group_range(self, dim: int = 0) -> int:
+        """Return the number of sub-groups in the work-group."""
+        return super().get_group_range(dim)
+
+    def get_local_id(self, dim: int = 0) -> int:
+        """Return the calling work-item's position in this sub-group."""
+        return super().get_local_id(dim)
+
+    def get_local_range(self, dim: int = 0) -> int:
+        """Return the number of items in this sub-group."""
+        return super().get_local_range(dim)
+
+    def get_max_local_range(self, dim: int = 0) -> int:
+        """Return the number of items in a whole sub-group, which is 32 on every device."""
+        return _along((SUB_GROUP_SIZE,), dim)
 
 
 class NdItem:
@@ -146,6 +190,10 @@ class NdItem:
     def get_group(self) -> Group:
         """Return this item's work-group."""
         return self._group
+
+    def get_sub_group(self) -> SubGroup:
+        """Return this item's sub-group."""
+        return self._group._sub_group
 
     def __repr__(self) -> str:
         return f"<NdItem: global {self._global}, local {self._local}, {self._group}>"

@@ -191,7 +191,7 @@ def atomic_fence(memory_order: MemoryOrder, memory_scope: MemoryScope) -> None:
 
 
 def group_barrier(group: Group, fence_scope: MemoryScope = MemoryScope.WORK_GROUP) -> None:
-    """Wait until every work-item of `group` has reached this call (`sycl::group_barrier`).
+    """Wait until every work-item of `group`, a `Group` or a `SubGroup`, has reached this call (`sycl::group_barrier`).
 
     What the items wrote before the call, they all see after it. It is also a release and acquire fence
     with the scope `fence_scope`. If only part of the group gets here, the launch raises `BarrierError`.

@@ -200,6 +200,7 @@ impl<'a> Widener<'a> {
                 self.cx.b.run(effect);
             }
             Effect::Print { .. }
+            | Effect::Exchange { .. }
             | Effect::Get(_)
             | Effect::Exit(_)
             | Effect::Edge(_)
