@@ -1,0 +1,121 @@
+"""Random numbers for kernels, from the counter-based generator Philox4x32-10.
+
+A draw is a pure function of three 64-bit integers: the `seed`, a `stream` (usually the work-item's id) and
+the number of the `draw` within that stream. There is no state, so the results do not depend on the device
+or on how the work is shared out. Functions given the same three integers use the same bits: give each use
+its own `draw`.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from syclone._kernel import device_func
+from syclone.kernel_api import mul_hi, unroll
+
+__all__ = ["bits", "integers", "normal", "normals", "philox", "uniform", "uniforms"]
+
+_ROUNDS = 10
+_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+
+
+@device_func
+def philox(counter: Any, key: Any) -> Any:
+    """Return the four uint32 words that Philox4x32-10 makes of a counter of four and a key of two."""
+    a, b, c, d = counter
+    a, b, c, d = np.uint32(a), np.uint32(b), np.uint32(c), np.uint32(d)
+    low, high = key
+    low, high = np.uint64(low), np.uint64(high)
+    for number in unroll(range(_ROUNDS)):
+        a_low, a_high = _halves(np.uint64(a) * _MULTIPLIERS[0])
+        c_low, c_high = _halves(np.uint64(c) * _MULTIPLIERS[1])
+        a, b = c_high ^ b ^ np.uint32(low + number * _KEY_STEPS[0]), c_low
+        c, d = a_high ^ d ^ np.uint32(high + number * _KEY_STEPS[1]), a_low
+    return a, b, c, d
+
+
+@device_func
+def bits(seed: Any, stream: Any, draw: Any = 0) -> Any:
+    """Return four random uint32 words. The counter is `(draw, stream)`, and each starts with its low half."""
+    return philox((*_halves(draw), *_halves(stream)), _halves(seed))
+
+
+@device_func
+def integers(seed: Any, stream: Any, draw: Any, low: Any, high: Any) -> Any:
+    """Return an int64 from `low` up to but excluding `high`."""
+    # The shifts refuse floats.
+    if high >> 0 <= low >> 0:
+        raise ValueError(f"there is no integer from {low} up to {high}")
+    a, b, c, d = bits(seed, stream, draw)
+    count, upper = np.uint64(high - low), _join(a, b)
+    # Scaling all 128 bits leaves a bias below 2**-64, with no loop for the items to leave at different times.
+    rest = upper * count
+    carry = rest + mul_hi(_join(c, d), count) < rest
+    return np.int64(mul_hi(upper, count) + carry) + np.int64(low)
+
+
+@device_func
+def uniform(seed: Any, stream: Any, draw: Any = 0, dtype: Any = np.float32) -> Any:
+    """Return a float32 or a float64 in [0, 1), with 24 or 53 random bits."""
+    return uniforms(seed, stream, draw, dtype)[0]
+
+
+@device_func
+def uniforms(seed: Any, stream: Any, draw: Any = 0, dtype: Any = np.float32) -> Any:
+    """Return four float32 or two float64 values for the price of one. The first is that of `uniform`."""
+    a, b, c, d = bits(seed, stream, draw)
+    _require_float(dtype)
+    if dtype == np.float32:
+        return _single(a), _single(b), _single(c), _single(d)
+    return _double(a, b), _double(c, d)
+
+
+@device_func
+def normal(seed: Any, stream: Any, draw: Any = 0, dtype: Any = np.float32) -> Any:
+    """Return a float32 or a float64 with mean 0 and variance 1."""
+    return normals(seed, stream, draw, dtype)[0]
+
+
+@device_func
+def normals(seed: Any, stream: Any, draw: Any = 0, dtype: Any = np.float32) -> Any:
+    """Return four float32 or two float64 values from one draw. The first is that of `normal`."""
+    u = uniforms(seed, stream, draw, dtype)
+    if len(u) == 2:
+        return _box_muller(u[0], u[1])
+    return (*_box_muller(u[0], u[1]), *_box_muller(u[2], u[3]))
+
+
+@device_func
+def _box_muller(u: Any, v: Any) -> Any:
+    radius, angle = np.sqrt(-2 * np.log(1 - u)), math.tau * v
+    return radius * np.cos(angle), radius * np.sin(angle)
+
+
+@device_func
+def _require_float(dtype: Any) -> None:
+    if dtype != np.float32 and dtype != np.float64:
+        raise TypeError("a random float is a float32 or a float64")
+
+
+@device_func
+def _halves(integer: Any) -> Any:
+    return np.uint32(integer & 0xFFFFFFFF), np.uint32(integer >> 32 & 0xFFFFFFFF)
+
+
+@device_func
+def _join(high: Any, low: Any) -> Any:
+    return np.uint64(high) << 32 | low
+
+
+@device_func
+def _single(word: Any) -> Any:
+    return np.float32(np.int32(word >> 8)) * 2.0**-24
+
+
+@device_func
+def _double(high: Any, low: Any) -> Any:
+    return np.float64(np.int64(_join(high, low) >> 11)) * 2.0**-53
