@@ -1,5 +1,7 @@
 """A JIT compiler for SYCL-style kernels written in Python."""
 
+from importlib import import_module
+
 from syclone import errors, kernel_api
 from syclone._arrays import asarray, empty, from_dlpack, full, ones, zeros
 from syclone._kernel import device_func, kernel
@@ -96,3 +98,10 @@ __all__ = [
     "void",
     "zeros",
 ]
+
+
+def __getattr__(name: str) -> object:
+    # Importing these decorates their kernels, which only their users should wait for.
+    if name in ("algorithms", "random"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,248 @@
+"""`reduce` and `scan`. Both find the total of each part of the input, and then recurse on those totals."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from syclone import kernel_api as kapi
+from syclone._arrays import asarray
+from syclone._kernel import device_func, kernel
+from syclone._native import Literal, asnumpy, share
+from syclone.algorithms._place import Place, launch, part_of, parts, vector
+from syclone.errors import InvalidValueError
+
+_OPERATORS: list[tuple[Any, ...]] = [
+    (kapi.plus, np.add, operator.add),
+    (kapi.multiplies, np.multiply, operator.mul),
+    (kapi.minimum, np.minimum),
+    (kapi.maximum, np.maximum),
+    (kapi.bit_and, np.bitwise_and, operator.and_),
+    (kapi.bit_or, np.bitwise_or, operator.or_),
+    (kapi.bit_xor, np.bitwise_xor, operator.xor),
+]
+_BUILT_IN = {spelling: spellings[:2] for spellings in _OPERATORS for spelling in spellings}
+
+
+def reduce(a: Any, op: Any = kapi.plus, *, init: Any = None, dtype: Any = None) -> Any:
+    """Combine `init`, if it is given, and the elements of `a`. Return a NumPy scalar.
+
+    `op` is one of `kernel_api`'s operators, or an associative device function. The default `dtype` is
+    NumPy's for an operator, and that of `a` for a function.
+    """
+    place = Place(a)
+    a, fold = place.input, _fold_for(op, place.input.dtype, dtype)
+    init = None if init is None else fold.working.type(init)
+    if len(a) == 0:
+        return fold.result.type(fold.start(init, "reducing an empty array"))
+    span = place.plan.lanes * place.plan.depth if fold.commutes else fold.ordered_span(place)
+    while len(a) > span:
+        a = _totals(place, a, fold, span, None)
+    return fold.result.type(asnumpy(_totals(place, a, fold, span, init))[0])
+
+
+def scan(
+    a: Any,
+    op: Any = kapi.plus,
+    *,
+    init: Any = None,
+    exclusive: bool = False,
+    dtype: Any = None,
+    out: Any = None,
+) -> Any:
+    """Return, for each element, what `reduce` gives for those up to it, or before it if `exclusive`.
+
+    `out` receives the result, and may be `a` itself. Its dtype is then the default.
+    """
+    place = Place(a)
+    target = None if out is None else vector(out, "`out`")
+    if dtype is None and target is not None:
+        dtype = target.dtype
+    a, fold = place.input, _fold_for(op, place.input.dtype, dtype)
+    if exclusive:
+        init = fold.start(init, "an exclusive scan")
+    if target is None:
+        out = target = place.empty(len(a), fold.result)
+    elif not hasattr(out, "dtype") or len(target) != len(a):
+        raise InvalidValueError(f"`out` must be an array of {len(a)} elements, as the input is")
+    elif _is_displaced(a, target):
+        a = a.copy() if isinstance(a, np.ndarray) else asarray(a, copy=True)
+    if len(a) > 0:
+        _scan(place, a, fold, None if init is None else fold.working.type(init), bool(exclusive), target)
+    return out
+
+
+class _Fold(NamedTuple):
+    """An operator or a function, and the types that it is used with."""
+
+    op: Any
+    commutes: bool
+    identity: Any
+    working: np.dtype[Any]
+    result: np.dtype[Any]
+
+    def start(self, init: Any, purpose: str) -> Any:
+        if init is None and self.identity is None:
+            raise InvalidValueError(f"{purpose} needs `init`, because this operation has no identity")
+        return self.identity if init is None else init
+
+    def ordered_span(self, place: Place) -> int:
+        return place.plan.team * place.plan.run(self.working.itemsize)
+
+    def tile(self, place: Place) -> Any:
+        """Local memory for a part. An item that is alone in its group needs none."""
+        return kapi.LocalAccessor(self.ordered_span(place), self.working) if place.plan.team > 1 else None
+
+
+def _fold_for(op: Any, element: np.dtype[Any], dtype: Any) -> _Fold:
+    if not callable(op):
+        raise TypeError(f"`op` must be an operator or a device function, not {type(op).__name__}")
+    if op in _BUILT_IN:
+        return _built_in_fold(op, element, dtype)
+    result = element if dtype is None else np.dtype(dtype)
+    return _Fold(op, False, None, _widened(result), result)
+
+
+@functools.cache
+def _built_in_fold(spelling: Any, element: np.dtype[Any], dtype: Any) -> _Fold:
+    op, ufunc = _BUILT_IN[spelling]
+    result = ufunc.reduce(np.zeros(1, element), dtype=dtype).dtype
+    identity = (
+        None
+        if ufunc.identity is None
+        else ufunc.reduce(np.zeros(0, _widened(result)), dtype=_widened(result))
+    )
+    return _Fold(op, True, identity, _widened(result), result)
+
+
+def _widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.float32) if dtype == np.float16 else dtype
+
+
+def _is_displaced(a: Any, out: Any) -> bool:
+    """Whether writing an element of `out` may change another element of `a`."""
+    layouts = [(getattr(share(x), "_address", 0), x.strides[0], x.itemsize) for x in (a, out)]
+    ends = [sorted((start, start + (len(a) - 1) * stride)) for start, stride, _ in layouts]
+    overlap = ends[0][0] < ends[1][1] + out.itemsize and ends[1][0] < ends[0][1] + a.itemsize
+    return overlap and layouts[0] != layouts[1]
+
+
+def _totals(place: Place, a: Any, fold: _Fold, span: int, init: Any) -> Any:
+    """The total of each part, which starts from `init` if that is given."""
+    totals = place.empty(parts(len(a), span), fold.working)
+    if fold.commutes:
+        launch(_total_freely, len(totals), place.plan.lanes, a, span, fold.op, fold.identity, init, totals)
+    else:
+        launch(
+            _total_in_order, len(totals), place.plan.team, a, span, fold.op, fold.tile(place), init, totals
+        )
+    return totals
+
+
+def _scan(place: Place, a: Any, fold: _Fold, init: Any, exclusive: bool, out: Any) -> None:
+    span, carries = fold.ordered_span(place), None
+    if len(a) > span:
+        carries = _totals(place, a, fold, span, None)
+        _scan(place, carries, fold, init, False, carries)
+    options = (fold.op, fold.working, fold.tile(place), init, Literal(exclusive))
+    launch(_scan_part, parts(len(a), span), place.plan.team, a, span, *options, carries, out)
+
+
+@kernel
+def _total_freely(item: Any, a: Any, span: Any, op: Any, identity: Any, init: Any, totals: Any) -> None:
+    group, kind = item.get_group(), totals.dtype.type
+    lane, lanes = item.get_local_id(0), item.get_local_range(0)
+    part = part_of(a, group.get_group_id(0), span)
+    # The operators without an identity are those for which an element may be counted twice.
+    total = kind(part[0]) if identity is None else identity
+    for start in range(0, len(part), lanes):
+        if start + lane < len(part):
+            total = kind(op(total, kind(part[start + lane])))
+    total = kapi.reduce_over_group(group, total, init, op)
+    if group.leader:
+        totals[group.get_group_id(0)] = total
+
+
+@kernel
+def _total_in_order(item: Any, a: Any, span: Any, op: Any, tile: Any, init: Any, totals: Any) -> None:
+    group, kind = item.get_group(), totals.dtype.type
+    part = part_of(a, group.get_group_id(0), span)
+    if tile is None:
+        total, is_last = _run_total(part, op, kind), True
+    else:
+        _, total = _share_out(group, part, op, tile)
+        is_last = group.get_local_id(0) == (len(part) - 1) // (len(tile) // group.get_local_range(0))
+    if is_last:
+        totals[group.get_group_id(0)] = total if init is None else op(init, total)
+
+
+@kernel
+def _scan_part(
+    item: Any,
+    a: Any,
+    span: Any,
+    op: Any,
+    dtype: Any,
+    tile: Any,
+    init: Any,
+    exclusive: Any,
+    carries: Any,
+    out: Any,
+) -> None:
+    group, kind = item.get_group(), dtype.type
+    number = group.get_group_id(0)
+    part, target = part_of(a, number, span), part_of(out, number, span)
+    carry, has_carry = kind(0) if init is None else init, init is not None
+    if carries is not None and number > 0:
+        carry, has_carry = carries[number - 1], True
+    if tile is None:
+        _scan_run(part, op, carry, has_carry, exclusive, target)
+        return
+    own, total = _share_out(group, part, op, tile)
+    earlier = kapi.shift_group_right(group, total)
+    if not group.leader:
+        carry, has_carry = kind(op(carry, earlier)) if has_carry else earlier, True
+    _scan_run(own, op, carry, has_carry, exclusive, own)
+    kapi.group_barrier(group)
+    _copy(group, tile, target, len(part))
+
+
+@device_func
+def _share_out(group: Any, part: Any, op: Any, tile: Any) -> Any:
+    """Copy `part` to `tile`. Return this item's run of it, and the total of that and the runs before it."""
+    _copy(group, part, tile, len(part))
+    kapi.group_barrier(group)
+    own = part_of(tile[: len(part)], group.get_local_id(0), len(tile) // group.get_local_range(0))
+    # The items without a run are the last, so what they put in reaches none that has one.
+    total = _run_total(own, op, tile.dtype.type) if len(own) > 0 else tile.dtype.type(part[0])
+    return own, tile.dtype.type(kapi.inclusive_scan_over_group(group, total, op))
+
+
+@device_func
+def _copy(group: Any, source: Any, target: Any, length: Any) -> None:
+    for start in range(0, length, group.get_local_range(0)):
+        if (index := start + group.get_local_id(0)) < length:
+            target[index] = source[index]
+
+
+@device_func
+def _run_total(run: Any, op: Any, kind: Any) -> Any:
+    total = kind(run[0])
+    for x in run[1:]:
+        total = kind(op(total, kind(x)))
+    return total
+
+
+@device_func
+def _scan_run(run: Any, op: Any, carry: Any, has_carry: Any, exclusive: Any, target: Any) -> None:
+    if len(run) == 0:
+        return
+    kind = carry.dtype.type
+    total = kind(op(carry, kind(run[0]))) if has_carry else kind(run[0])
+    target[0] = carry if exclusive else total
+    for index in range(1, len(run)):
+        before, total = total, kind(op(total, kind(run[index])))
+        target[index] = before if exclusive else total
