@@ -10,29 +10,57 @@ import sys
 import tempfile
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks import peers, report
+from benchmarks.algorithms import ALGORITHMS, SORTS
 from benchmarks.cases import CASES
-from benchmarks.tools import TOOLS
+from benchmarks.tools import LIBRARIES, TOOLS
 
 Cases = dict[str, dict[str, Any]]
 
 
+class Suite(NamedTuple):
+    cases: list[str]
+    tools: list[str]
+    cpu_peers: list[str]
+    cuda_peers: list[str]
+
+
+SUITES = {
+    "kernels": Suite([*CASES], [*TOOLS], ["numba", "dpex"], ["numba-cuda"]),
+    "algorithms": Suite([*ALGORITHMS], [*LIBRARIES], ["numpy"], ["cupy"]),
+    "sorts": Suite([*SORTS], [*LIBRARIES], ["numpy"], ["cupy"]),
+}
+
+
 def main() -> int:
-    options = _options()
-    names = options.cases or list(CASES)
-    default = ["syclone", "numba-cuda"] if options.device.startswith("cuda") else ["syclone", "numba", "dpex"]
-    tools = options.tools or default
-    stem = options.output / options.device.replace(":", "-")
-    saved = Path(f"{stem}.json")
+    options, failed = _options(), False
+    for title, suite in SUITES.items():
+        names = [name for name in suite.cases if not options.cases or {name, title} & {*options.cases}]
+        usual = ["syclone", *(suite.cuda_peers if options.device.startswith("cuda") else suite.cpu_peers)]
+        tools = [tool for tool in options.tools or usual if tool in suite.tools]
+        if not (names and tools):
+            continue
+        stem = options.output / f"{title}-{options.device.replace(':', '-')}"
+        results = _measure(names, tools, options, Path(f"{stem}.json"))
+        print(f"## {title}\n\n{report.tables(results, names)}\n")
+        if chart := report.chart(results, names, f"syclone's {title} on {options.device}"):
+            Path(f"{stem}.svg").write_text(chart)
+            print(f"The chart is {stem}.svg\n", flush=True)
+        failed |= any("failed" in case for tool in report.OURS for case in results.get(tool, {}).values())
+    return failed
+
+
+def _measure(names: list[str], tools: list[str], options: argparse.Namespace, saved: Path) -> report.Results:
+    """Times what is not reused, and adds that to the file of saved times."""
     kept: report.Results = json.loads(saved.read_text()) if saved.exists() else {}
 
     def is_reused(tool: str, name: str) -> bool:
         known = kept.get(tool, {}).get(name)
         if not options.reuse or tool in report.OURS or known is None:
             return False
-        return "first" not in known or known.keys() >= CASES[name].sizes.keys() & options.sizes
+        return name == "empty" or _is_untimed(known) or known.keys() >= {*options.sizes}
 
     wanted = {tool: [name for name in names if not is_reused(tool, name)] for tool in tools}
     # The tools take turns, so that a drift in the machine's speed meets them all.
@@ -41,13 +69,7 @@ def main() -> int:
         kept.setdefault(tool, {}).update({n: _median([run[tool][n] for run in runs]) for n in wanted[tool]})
     options.output.mkdir(parents=True, exist_ok=True)
     saved.write_text(json.dumps(kept, indent=1))
-
-    results = {tool: {name: kept[tool][name] for name in names} for tool in tools}
-    print(report.tables(results, names))
-    if chart := report.chart(results, names, f"syclone on {options.device}"):
-        Path(f"{stem}.svg").write_text(chart)
-        print(f"\nThe chart is {stem}.svg")
-    return any("failed" in case for tool in report.OURS for case in results.get(tool, {}).values())
+    return {tool: {name: kept[tool][name] for name in names} for tool in tools}
 
 
 def _options() -> argparse.Namespace:
@@ -61,8 +83,9 @@ def _options() -> argparse.Namespace:
 
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("cases", nargs="*", type=among(CASES), help=f"all of these by default: {', '.join(CASES)}")
-    add("--tools", type=among(TOOLS), help=f"{','.join(TOOLS)}; unchecked is syclone with boundscheck=False")
+    cases, tools = [*SUITES, *CASES, *ALGORITHMS, *SORTS], {**TOOLS, **LIBRARIES}
+    add("cases", nargs="*", type=among(cases), help=f"all by default: {', '.join(cases)}")
+    add("--tools", type=among(tools), help=f"{','.join(tools)}; unchecked is syclone with boundscheck=False")
     add("--device", default="native_cpu", help="syclone's device, such as opencl:cpu or cuda:gpu")
     add("--sizes", type=among(["small", "large"]), default=["small", "large"], help="small,large")
     add("--runs", type=int, default=1, choices=range(1, 100), metavar="N", help="take medians of N runs")
@@ -96,8 +119,12 @@ def _run(tool: str, names: list[str], options: argparse.Namespace) -> Cases:
     return found
 
 
+def _is_untimed(case: dict[str, Any]) -> bool:
+    return "absent" in case or "failed" in case
+
+
 def _median(runs: list[dict[str, Any]]) -> dict[str, Any]:
-    untimed = next((run for run in runs if "first" not in run), None)
+    untimed = next(filter(_is_untimed, runs), None)
     return untimed or {key: median(run[key] for run in runs) for key in runs[0]}
 
 

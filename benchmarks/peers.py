@@ -16,6 +16,7 @@ _PEERS = {
     "numba": ("cpu", "numba", "numba"),
     "dpex": ("dpex", "numba_dpex", f"numba-dpex==0.23.0 {_DPEX_NEEDS}"),
     "numba-cuda": ("cuda", "numba_cuda", "numba-cuda[cu12]"),
+    "cupy": ("cuda", "cupy", "cupy-cuda12x[ctk]"),
 }
 
 

@@ -27,7 +27,8 @@ def tables(results: Results, names: list[str]) -> str:
         "empty launch, µs": _scaled(_times(results, "empty", "small"), "small"),
         "median first call, ms": _scaled({tool: median(t) for tool, t in firsts.items() if t}, "first"),
     }
-    parts.append(_table("", list(results), overheads, summarise=False))
+    if overheads := {name: times for name, times in overheads.items() if times}:
+        parts.append(_table("", list(results), overheads, summarise=False))
     for tool, cases in results.items():
         failures = {name: case["failed"] for name, case in cases.items() if "failed" in case}
         parts += [f"{tool} failed on {name}: {why.splitlines()[0]}" for name, why in failures.items()]

@@ -9,18 +9,26 @@ from typing import Any, Protocol
 import numpy as np
 
 from benchmarks import ports
+from benchmarks.algorithms import Algorithm
 from benchmarks.cases import Problem, Tile
 
 
-class Tool(Protocol):
-    def define(self, name: str, problem: Problem) -> Callable[[], Any]:
-        """A call that decorates the kernel. That call counts as compile time."""
-
+class Device(Protocol):
     def place(self, array: np.ndarray) -> Any:
         """The array on the device, in the same order."""
 
     def fetch(self, array: Any) -> np.ndarray:
         """The array on the host."""
+
+
+class Library(Device, Protocol):
+    def call(self, algorithm: Algorithm, *inputs: Any) -> Any:
+        """The algorithm's result, once it is complete."""
+
+
+class Tool(Device, Protocol):
+    def define(self, name: str, problem: Problem) -> Callable[[], Any]:
+        """A call that decorates the kernel. That call counts as compile time."""
 
     def launcher(self, kernel: Any, problem: Problem, arguments: list[Any]) -> Callable[[], object]:
         """A call that launches the kernel and waits for it."""
@@ -38,6 +46,9 @@ class Syclone:
 
     def define(self, name: str, problem: Problem) -> Callable[[], Any]:
         return partial(self.sy.kernel, getattr(self.kernels, name), **self.options)
+
+    def call(self, algorithm: Algorithm, *inputs: Any) -> Any:
+        return algorithm.ours(self.sy.algorithms, *inputs)
 
 
 class Dpex:
@@ -94,6 +105,29 @@ class NumbaCuda:
         return lambda: (configured(*passed), self.cuda.synchronize())
 
 
+class NumPy:
+    place = fetch = staticmethod(np.asarray)
+
+    def __init__(self, device: str) -> None:
+        pass
+
+    def call(self, algorithm: Algorithm, *inputs: Any) -> Any:
+        return algorithm.theirs(np, *inputs)
+
+
+class CuPy:
+    def __init__(self, device: str) -> None:
+        import cupy
+
+        self.cupy, self.place, self.fetch = cupy, cupy.asarray, cupy.asnumpy
+
+    def call(self, algorithm: Algorithm, *inputs: Any) -> Any:
+        result = algorithm.theirs(self.cupy, *inputs)
+        self.cupy.cuda.Stream.null.synchronize()
+        return result
+
+
+LIBRARIES: dict[str, Callable[[str], Library]] = {"syclone": Syclone, "numpy": NumPy, "cupy": CuPy}
 TOOLS: dict[str, Callable[[str], Tool]] = {
     "syclone": Syclone,
     "unchecked": partial(Syclone, boundscheck=False),

@@ -11,28 +11,31 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from benchmarks.algorithms import ALGORITHMS, SIZES, SORTS
 from benchmarks.cases import CASES, Problem
 from benchmarks.ports import Inexpressible
-from benchmarks.tools import TOOLS, Tool
+from benchmarks.tools import LIBRARIES, TOOLS, Library, Tool
 
 SAMPLES = 9
 SHORTEST_SAMPLE = 2e-3
+LONGEST_SAMPLE = 0.5
 
 
 def main(tool_name: str, device: str, sizes: str, *names: str) -> None:
     warnings.simplefilter("ignore")
-    tool = TOOLS[tool_name](device)
+    tool: Any = {**TOOLS, **LIBRARIES}[tool_name](device)
     for name in names:
-        known = CASES[name].sizes
+        known = CASES[name].sizes if name in CASES else SIZES
         if device.startswith("cuda") and "gpu" in known:
             known = {**known, "large": known["gpu"]}
         wanted = {size: known[size] for size in sizes.split(",") if size in known}
         try:
-            result = _measure(tool, name, wanted or known)
+            result = (_measure_kernel if name in CASES else _measure_algorithm)(tool, name, wanted or known)
         except Inexpressible as reason:
             result = {"absent": str(reason)}
         except Exception as error:  # noqa: BLE001 - one failure must not cost the other rows.
@@ -48,9 +51,11 @@ def seconds(call: Callable[[], object], repeats: int = 1) -> float:
 
 
 def steady_seconds(call: Callable[[], object]) -> float:
-    """The median time of a call. Short calls are timed in batches."""
-    repeats = max(1, int(SHORTEST_SAMPLE / min(seconds(call), seconds(call))))
-    return statistics.median(seconds(call, repeats) for _ in range(SAMPLES))
+    """The median time of a call. Short calls are timed in batches, and very long ones only twice."""
+    trial = min(seconds(call), seconds(call))
+    if trial > LONGEST_SAMPLE:
+        return trial
+    return statistics.median(seconds(call, max(1, int(SHORTEST_SAMPLE / trial))) for _ in range(SAMPLES))
 
 
 def agrees(found: np.ndarray, expected: np.ndarray) -> bool:
@@ -60,7 +65,31 @@ def agrees(found: np.ndarray, expected: np.ndarray) -> bool:
     return found.shape == expected.shape and np.allclose(found, expected, tolerance, tolerance / 100)
 
 
-def _measure(tool: Tool, name: str, sizes: dict[str, int]) -> dict[str, Any]:
+def _measure_algorithm(library: Library, name: str, sizes: dict[str, int]) -> dict[str, Any]:
+    algorithm, result = {**ALGORITHMS, **SORTS}[name], {}
+    for size, n in sizes.items():
+        inputs = algorithm.inputs(n)
+        call = partial(library.call, algorithm, *map(library.place, inputs))
+        found = library.fetch(call())
+        if not (
+            _is_sorted(name, inputs[0], found)
+            if name in SORTS
+            else agrees(found, algorithm.theirs(np, *inputs))
+        ):
+            raise AssertionError(f"the result for {n} elements is wrong")
+        result[size] = steady_seconds(call)
+    return result
+
+
+def _is_sorted(name: str, a: np.ndarray, found: np.ndarray) -> bool:
+    """Checks the order itself, because NumPy's stable sort takes a minute at the largest size."""
+    if name == "sort":
+        return np.array_equal(found, np.sort(a))
+    steps = np.diff(a[found])
+    return found.shape == a.shape and bool(((steps > 0) | ((steps == 0) & (np.diff(found) > 0))).all())
+
+
+def _measure_kernel(tool: Tool, name: str, sizes: dict[str, int]) -> dict[str, Any]:
     """The seconds at each size, and those that the first call spent compiling."""
     result, kernel = {}, None
     # The largest size is first, because a large launch may cost more to compile.
