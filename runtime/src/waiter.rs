@@ -4,7 +4,7 @@
 //! and counts on the thread that blocks to be the last. On two cores, a polled kernel takes twice as long.
 
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::driver::poll;
 use crate::drivers::native_cpu::spawn;
@@ -30,9 +30,7 @@ impl<E: Send + Sync + 'static> Awaited<E> {
         done: impl Fn() -> Result<bool>,
         block: impl FnOnce(&E) + Send + 'static,
     ) -> Result<bool> {
-        // Waking a thread takes longer than a small kernel does.
-        const SPIN: Duration = Duration::from_micros(25);
-        if self.ended.get().is_none() && poll(SPIN, &done)? {
+        if self.ended.get().is_none() && spin(&done)? {
             return Ok(true);
         }
         let latch = self.ended.get_or_init(|| {
@@ -41,6 +39,27 @@ impl<E: Send + Sync + 'static> Awaited<E> {
         });
         if latch.wait(timeout) { poll(timeout, done) } else { done() }
     }
+}
+
+/// Asks `done` for as long as a small kernel takes, which is less than waking a thread does.
+fn spin(done: impl Fn() -> Result<bool>) -> Result<bool> {
+    const LIMIT: Duration = Duration::from_micros(25);
+    // Each question takes a lock that the driver's worker needs, and asking without a pause makes
+    // that worker sleep on it: a launch then takes two or three times as long.
+    const PAUSE: Duration = Duration::from_nanos(700);
+    let start = Instant::now();
+    while !done()? {
+        let asked = Instant::now();
+        if asked - start > LIMIT {
+            return Ok(false);
+        }
+        // The worker may be waiting for this very processor.
+        std::thread::yield_now();
+        while asked.elapsed() < PAUSE {
+            std::hint::spin_loop();
+        }
+    }
+    Ok(true)
 }
 
 type Errand = (Box<dyn FnOnce() + Send>, Arc<Latch>);
