@@ -6,6 +6,7 @@
 
 use std::any::Any;
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -54,6 +55,7 @@ pub(crate) trait Driver: Send + Sync {
     unsafe fn execute(&self, queue: &Object, command: &Command<'_>) -> Result<()> {
         // SAFETY: the memory stays valid because this does not return before the event is complete.
         let event = unsafe { self.enqueue(queue, command, &[]) }?;
+        self.block_if_safe(&event);
         while !self.wait(&event, Duration::from_secs(1))? {}
         Ok(())
     }
@@ -66,12 +68,42 @@ pub(crate) trait Driver: Send + Sync {
         poll(timeout, || Ok(self.status(event)? == EventStatus::Complete))
     }
 
+    /// Calls [`block`](Self::block), unless some kernel in flight may run for long.
+    fn block_if_safe(&self, event: &Object) {
+        if RUNNING_LONG.load(Ordering::SeqCst) == 0 {
+            self.block(event);
+        }
+    }
+
+    /// The driver's own wait, if that is quicker than [`wait`](Self::wait). Nothing can interrupt it.
+    fn block(&self, _event: &Object) {}
+
     /// The times of a complete event, from a queue with profiling.
     fn profile(&self, event: &Object) -> Result<Profile>;
 
     /// Whether a command can wait for an event from another context of this driver.
     fn shares_events(&self) -> bool {
         false
+    }
+}
+
+/// Counts a kernel in flight that may run for long.
+///
+/// A CPU driver lends a blocked thread to any kernel that has work, so no thread blocks while there is one.
+pub(crate) struct MayRunLong(());
+
+static RUNNING_LONG: AtomicUsize = AtomicUsize::new(0);
+
+impl MayRunLong {
+    pub fn new() -> Self {
+        RUNNING_LONG.fetch_add(1, Ordering::SeqCst);
+        Self(())
+    }
+}
+
+impl Drop for MayRunLong {
+    fn drop(&mut self) {
+        RUNNING_LONG.fetch_sub(1, Ordering::SeqCst);
     }
 }
 

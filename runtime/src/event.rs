@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use crate::driver::{Driver, Object, poll};
+use crate::driver::{Driver, MayRunLong, Object, poll};
 use crate::ledger::Failure;
 use crate::{Error, Fault, Kernel, Platform, Queue, Result, lock};
 
@@ -58,7 +58,7 @@ pub struct Profile {
 #[derive(Default)]
 pub(crate) struct Held {
     pub completion: Option<Box<dyn Completion>>,
-    pub _kernel: Option<Kernel>,
+    pub _kernel: Option<(Kernel, MayRunLong)>,
     /// A synchronous launch that was interrupted and did not stop.
     pub abandoned: bool,
 }

@@ -35,7 +35,7 @@ impl Geometry {
     pub fn validate(&self, device: Device) -> Result<()> {
         check_rank(self.rank)?;
         let global = &self.global[..self.rank];
-        if !self.is_empty() && product(global) > i64::MAX as u64 {
+        if self.size() > i64::MAX as u64 {
             return Err(Error::Range(format!(
                 "the range {} has more than 2**63 - 1 work-items",
                 show(global)
@@ -58,6 +58,11 @@ impl Geometry {
             }
         }
         Ok(())
+    }
+
+    /// How many work-items there are, or `u64::MAX` if more.
+    pub(crate) fn size(&self) -> u64 {
+        product(&self.global[..self.rank])
     }
 
     pub(crate) fn check_group_size(&self, limit: u64, owner: impl std::fmt::Display) -> Result<()> {

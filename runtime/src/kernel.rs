@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::driver::Object;
 use crate::{Error, Geometry, Program, Queue, Result};
@@ -73,6 +74,7 @@ struct Inner {
     info: KernelInfo,
     object: Object,
     program: Program,
+    loop_free: AtomicBool,
 }
 
 impl Kernel {
@@ -84,8 +86,19 @@ impl Kernel {
         &self.0.info
     }
 
+    /// Promises that the kernel has no loop. A small launch of it is then sure to end soon, so it is
+    /// waited for in a way that is quicker but cannot be interrupted.
+    pub fn declare_loop_free(&self) {
+        self.0.loop_free.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_brief(&self, geometry: &Geometry) -> bool {
+        const FEW_ITEMS: u64 = 1 << 18;
+        self.0.loop_free.load(Ordering::Relaxed) && geometry.size() <= FEW_ITEMS
+    }
+
     pub(crate) fn new(program: Program, name: &str, object: Object, info: KernelInfo) -> Self {
-        Self(Arc::new(Inner { name: name.into(), info, object, program }))
+        Self(Arc::new(Inner { name: name.into(), info, object, program, loop_free: AtomicBool::new(false) }))
     }
 
     pub(crate) fn object(&self) -> &Object {

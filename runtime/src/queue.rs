@@ -4,19 +4,21 @@
 //! first raises any fault of that work that nothing has raised.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
-use crate::driver::{Command, Driver, Object, Target};
+use crate::driver::{Command, Driver, MayRunLong, Object, Target};
 use crate::drivers::native_cpu;
 use crate::event::{Held, INTERRUPT_PERIOD};
 use crate::fork::PerProcess;
 use crate::ledger::Ledger;
 use crate::{
-    Completion, Context, Device, Error, Event, Geometry, Interrupt, Job, Kernel, KernelArg, NativeTask,
-    Result, collect_finished, fresh_id, identified_by_id,
+    Backend, Completion, Context, Device, Error, Event, Geometry, Interrupt, Job, Kernel, KernelArg,
+    NativeTask, Result, collect_finished, fresh_id, identified_by_id, lock,
 };
 
 #[derive(Clone)]
@@ -41,7 +43,7 @@ pub trait Neighbour: Any + Send + Sync {
 struct Inner {
     id: u64,
     ledger: PerProcess<Arc<Ledger>>,
-    object: Object,
+    object: ManuallyDrop<Object>,
     /// A second queue, for copies that must not wait behind this one's kernels.
     side: OnceLock<Object>,
     neighbour: OnceLock<Box<dyn Neighbour>>,
@@ -123,8 +125,10 @@ impl Queue {
         kernel.validate(self, args, geometry)?;
         self.wait(interrupt)?;
         let driver = self.driver()?;
+        let _long = (!kernel.is_brief(geometry)).then(MayRunLong::new);
         // SAFETY: the caller vouches for the memory, and an interrupt keeps it alive as documented.
         let event = unsafe { driver.enqueue(&self.0.object, &launch_command(kernel, args, geometry), &[]) }?;
+        driver.block_if_safe(&event);
         while !driver.wait(&event, INTERRUPT_PERIOD)? {
             if interrupt() {
                 self.abandon(driver, event, kernel, completion);
@@ -149,7 +153,7 @@ impl Queue {
         interrupt: Interrupt<'_>,
     ) -> Result<Event> {
         kernel.validate(self, args, geometry)?;
-        let held = Held { completion, _kernel: Some(kernel.clone()), abandoned: false };
+        let held = Held { completion, _kernel: Some((kernel.clone(), MayRunLong::new())), abandoned: false };
         // SAFETY: the caller's contract.
         unsafe { self.enqueue(&launch_command(kernel, args, geometry), after, held, interrupt) }
     }
@@ -274,6 +278,7 @@ impl Queue {
         object: Object,
     ) -> Self {
         let (id, ledger, side, neighbour) = (fresh_id(), PerProcess::new(), OnceLock::new(), OnceLock::new());
+        let object = ManuallyDrop::new(object);
         Self(Arc::new(Inner { id, ledger, object, side, neighbour, options, device, context }))
     }
 
@@ -371,9 +376,38 @@ impl Queue {
         completion.iter().for_each(|completion| completion.cancel());
         let _ = driver.wait(&event, STOP_GRACE);
         self.context().abandon_launch();
-        self.track(event, Held { completion, _kernel: Some(kernel.clone()), abandoned: true });
+        self.track(
+            event,
+            Held { completion, _kernel: Some((kernel.clone(), MayRunLong::new())), abandoned: true },
+        );
         self.ledger().collect();
     }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let object = unsafe { ManuallyDrop::take(&mut self.object) };
+        if self.device.backend() == Backend::OpenCl && object.is_usable() {
+            retire((object, self.side.take(), self.context.clone()));
+        }
+    }
+}
+
+/// Drops an OpenCL queue some seconds from now, when another is retired.
+///
+/// In Intel's CPU runtime, a worker still holds the queue for a moment after a command's event is complete.
+/// If that is the last reference, the worker waits for itself, and the device never runs anything again.
+fn retire(queue: impl Send + 'static) {
+    const DELAY: Duration = Duration::from_secs(2);
+    type Retired = VecDeque<(Instant, Box<dyn Send>)>;
+    static RETIRED: PerProcess<Mutex<Retired>> = PerProcess::new();
+    let mut retired = lock(RETIRED.get());
+    let count = retired.partition_point(|(since, _)| since.elapsed() > DELAY);
+    let due: Retired = retired.drain(..count).collect();
+    retired.push_back((Instant::now(), Box::new(queue)));
+    drop(retired);
+    drop(due);
 }
 
 fn launch_command<'a>(kernel: &'a Kernel, args: &'a [KernelArg<'a>], geometry: &'a Geometry) -> Command<'a> {

@@ -115,3 +115,20 @@ def test_profiling(queue):
         event = queue.memcpy_async(array, np.ones(1 << 20), array.nbytes)
     assert event.profiling_info_submit <= event.profiling_info_start < event.profiling_info_end
     assert timer.dt.device_dt >= event.profiling_info_end - event.profiling_info_start
+
+
+@pytest.mark.parametrize("device", ["opencl:cpu", "sycl:cpu"])
+def test_queues_may_be_dropped_as_their_work_ends(script, device):
+    source = """
+        import random
+        random.seed(0)
+        to, source = np.zeros(1 << 16), np.ones(1 << 16)
+        for _ in range(2000):
+            queue, events = rt.SyclQueue(sys.argv[1]), []
+            for size in random.choices([0, 0, 8, source.nbytes], k=random.randint(1, 3)):
+                events = [queue.memcpy_async(to, source, size, events) if size else queue.submit_barrier()]
+            events[0].wait()
+            del queue, events
+        print(to.all())
+    """
+    assert script(source, device).stdout == "True\n"

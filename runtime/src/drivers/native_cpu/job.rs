@@ -84,12 +84,19 @@ pub(crate) unsafe fn run(job: &Job<'_>, interrupt: Interrupt<'_>) -> Result<()> 
         Leader { pool, interrupt, helpers, posted: 0, asked_at: member.started, interrupted: false };
     if job.spread || member.remembered * job.units as f32 > WORTH_SHARING {
         leader.recruit(&team, 0);
+        // Waking the helpers is no part of what a unit costs.
+        member.started = clock();
+        member.run_started = member.started;
     }
     member.leader = Some(&mut leader);
     // SAFETY: the caller's contract.
     unsafe { member.work(&scratch) };
-    if member.done > 0 && job.stop.load(Relaxed) == 0 {
-        job.cost.record(member.run_started.saturating_sub(member.started) as f32 / member.done as f32);
+    if job.stop.load(Relaxed) == 0 {
+        job.cost.record(match member.done {
+            // The helpers took everything, so the job was shorter than it was thought to be.
+            0 => member.remembered / 2.0,
+            done => member.run_started.saturating_sub(member.started) as f32 / done as f32,
+        });
     }
     if leader.posted > 0 {
         pool.dismiss(&team, || leader.ask_interrupt(job));

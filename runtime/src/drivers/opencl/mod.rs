@@ -257,6 +257,11 @@ impl Driver for OpenCl {
         event.get::<Event>().wait(timeout, || Ok(self.status(event)? == EventStatus::Complete), block)
     }
 
+    fn block(&self, event: &Object) {
+        // SAFETY: the event is valid. Its status reports a failure.
+        self.0.core.clWaitForEvents.map(|wait| unsafe { wait(1, &event.get::<Event>().event.raw) });
+    }
+
     fn profile(&self, event: &Object) -> Result<Profile> {
         let event = event.get::<Event>().event.raw;
         // SAFETY: the event is valid, and each time is a `cl_ulong`.

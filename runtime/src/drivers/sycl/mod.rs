@@ -236,6 +236,11 @@ impl Driver for Sycl {
         )
     }
 
+    fn block(&self, event: &Object) {
+        // SAFETY: the event is valid.
+        unsafe { (self.api.DPCTLEvent_Wait)(event_ref(event)) };
+    }
+
     fn profile(&self, event: &Object) -> Result<Profile> {
         // SAFETY: the event is valid.
         unsafe {
