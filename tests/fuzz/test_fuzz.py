@@ -49,5 +49,5 @@ def test_a_wrong_result_is_found_and_shrunk():
     )
     faulty = SimpleNamespace(name="faulty", launch=launch)
     small, mismatch = shrink(case, compare(case, [faulty]), faulty, seconds=60)
-    assert small.source == "def kernel(item, a):\n    a[1] = 42\n"
-    assert "a[1] is np.int8(43), not np.int8(42)" in reproducer(small, mismatch)
+    assert small.source == "def kernel(item, a):\n    a[3] = 42\n"
+    assert "a[3] is np.int8(43), not np.int8(42)" in reproducer(small, mismatch)
