@@ -58,8 +58,8 @@ def check(device, table, **names):
     assert cases
     faulting = [case for case in cases if isinstance(case.expected, type)]
     cases = [case for case in cases if case not in faulting]
-    complaints = _check_values(device, cases, namespace) if cases else []
-    complaints += _check_faults(device, faulting, namespace) if faulting else []
+    complaints = [text for batch in _batches(cases) for text in _check_values(device, batch, namespace)]
+    complaints += [text for batch in _batches(faulting) for text in _check_faults(device, batch, namespace)]
     if complaints:
         pytest.fail("\n".join(complaints), pytrace=False)
 
@@ -137,6 +137,18 @@ class _Kernel:
         header = f"def table(item, {', '.join([extra, *args])}):"
         source = "\n".join([*self._definitions, "\n    ".join([header, "i = item.get_id(0)", *self.lines])])
         return sy.kernel.from_source(source, namespace | {"type_code": type_code}), args
+
+
+def _batches(cases):
+    """PoCL's build time grows exponentially with the loops in a kernel, so each gets only a few."""
+    batch = []
+    for case in cases:
+        if sum(" in range(" in other.label for other in batch) == 4:
+            yield batch
+            batch = []
+        batch.append(case)
+    if batch:
+        yield batch
 
 
 def _check_values(device, cases, namespace):

@@ -45,9 +45,8 @@ class Launch:
         self._types = types
         self._program = Program(values)
         code = (kernel.py_func if isinstance(kernel, Decorated) else kernel).__code__
-        self._takes_item = len(values.arguments()) < code.co_argcount + bool(
-            code.co_flags & inspect.CO_VARARGS
-        )
+        has_room = len(values.arguments()) < code.co_argcount or code.co_flags & inspect.CO_VARARGS
+        self._takes_item = code.co_argcount > 0 and has_room
 
     def run(self) -> None:
         waiting = self._groups()
