@@ -7,12 +7,12 @@ use inkwell::context::Context;
 use inkwell::module::Module;
 use jit_core::interface::Interface;
 use jit_core::llvm::{self, Target};
-use jit_core::{Facts, Machine, Specialisation, Variant, disk};
+use jit_core::{Facts, Gpu, Machine, Specialisation, Variant, disk};
 use runtime::{CodeFormat, CostEstimate, Device, Queue};
 
 use crate::cache::Counts;
 use crate::device_code::DeviceCode;
-use crate::{Error, Result};
+use crate::{Error, Result, gpu};
 
 /// A variant that is ready to run. Launches in flight hold it.
 pub(crate) struct Executable {
@@ -31,7 +31,8 @@ pub(crate) enum Code {
 pub(crate) enum BackEnd {
     Native,
     Spirv,
-    Ptx { capability: u32 },
+    SpirvGpu(Gpu),
+    Ptx { capability: u32, gpu: Gpu },
 }
 
 impl BackEnd {
@@ -41,24 +42,38 @@ impl BackEnd {
                 "{device} takes no SPIR-V, so it cannot run syclone's kernels"
             ))
         };
+        let gpu = |independent_threads| Gpu { local_bytes: device.info().local_memory, independent_threads };
         Ok(match device.info().code_format.ok_or_else(unsupported)? {
             CodeFormat::Native => Self::Native,
+            CodeFormat::Spirv if gpu::is_gpu(device) => Self::SpirvGpu(gpu(false)),
             CodeFormat::Spirv => Self::Spirv,
-            CodeFormat::Ptx => Self::Ptx { capability: runtime::cuda::compute_capability(device)? },
+            CodeFormat::Ptx => {
+                Self::Ptx { capability: runtime::cuda::compute_capability(device)?, gpu: gpu(true) }
+            }
         })
     }
 
-    /// PTX for `device` if it is an NVIDIA GPU, and otherwise for an H100.
+    /// SPIR-V as `device` would get it, or else as a CPU's driver would.
+    pub fn spirv(device: Device) -> Self {
+        Self::of(device).ok().filter(|own| matches!(own, Self::SpirvGpu(_))).unwrap_or(Self::Spirv)
+    }
+
+    /// PTX as `device` would get it, or else as an H100 would.
     pub fn ptx(device: Device) -> Self {
-        Self::Ptx { capability: runtime::cuda::compute_capability(device).unwrap_or(90) }
+        let h100 =
+            Self::Ptx { capability: 90, gpu: Gpu { local_bytes: 227 << 10, independent_threads: true } };
+        Self::of(device).ok().filter(|own| matches!(own, Self::Ptx { .. })).unwrap_or(h100)
+    }
+
+    pub fn is_gpu(self) -> bool {
+        matches!(self, Self::SpirvGpu(_) | Self::Ptx { .. })
     }
 
     pub fn variant(self, typed: &Specialisation, facts: &Facts) -> Result<Variant> {
         let machine = match self {
             Self::Native => cpu_backend::Host::get()?.machine()?,
-            // Intel's vectoriser only makes plain vector loads from 64-bit ids.
-            Self::Spirv => Machine::Device { narrow_addresses: false },
-            Self::Ptx { .. } => Machine::Device { narrow_addresses: true },
+            Self::Spirv => Machine::Device,
+            Self::SpirvGpu(gpu) | Self::Ptx { gpu, .. } => Machine::Gpu(gpu),
         };
         Ok(typed.variant(facts, machine)?)
     }
@@ -71,7 +86,7 @@ impl BackEnd {
     ) -> Result<T> {
         let target: &dyn Target = match self {
             Self::Native => cpu_backend::Host::get()?,
-            Self::Spirv => &spirv_backend::Spirv,
+            Self::Spirv | Self::SpirvGpu(_) => &spirv_backend::Spirv,
             Self::Ptx { .. } => &ptx_backend::Ptx,
         };
         let context = Context::create();
@@ -82,12 +97,12 @@ impl BackEnd {
     pub fn compile(self, variant: &Variant) -> Result<Vec<u8>> {
         match self {
             Self::Native => self.with_module(variant, cpu_backend::compile),
-            Self::Spirv => {
+            Self::Spirv | Self::SpirvGpu(_) => {
                 let words = self.with_module(variant, spirv_backend::translate)?;
                 let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
                 dump(&bytes, "spv").map(|()| bytes)
             }
-            Self::Ptx { capability } => {
+            Self::Ptx { capability, .. } => {
                 let compile =
                     |module: &Module<'_>| ptx_backend::compile(module, capability, &runtime::package_dirs());
                 let bytes = self.with_module(variant, compile)?.into_bytes();
@@ -124,7 +139,7 @@ pub(crate) fn build(
                 cost: CostEstimate::default(),
             }
         } else {
-            Code::Device(DeviceCode::new(bytes, queue)?)
+            Code::Device(DeviceCode::new(bytes, variant.blocks, queue)?)
         })
     };
     // An entry that does not load, as when a library has gone, is a miss like any other.
@@ -144,7 +159,7 @@ pub(crate) fn build(
 
 /// Everything that the code depends on. It holds no name, path or line, as sites are only numbers.
 fn key(variant: &Variant, device: Device) -> Result<[u8; 32]> {
-    let Variant { program, interface, item, tile, fastmath, exclusive } = variant;
+    let Variant { program, interface, item, tile, blocks, fastmath, exclusive } = variant;
     let machine = if device.is_native_cpu() {
         let host = cpu_backend::Host::get()?;
         [&host.triple, &host.cpu, &host.features]
@@ -152,7 +167,7 @@ fn key(variant: &Variant, device: Device) -> Result<[u8; 32]> {
         [&device.info().vendor, &device.info().name, &device.info().driver_version]
     };
     let text = format!(
-        "{} {} {machine:?} {interface:?} {item} {tile:?} {fastmath} {exclusive}\n{program}",
+        "{} {} {machine:?} {interface:?} {item} {tile:?} {blocks:?} {fastmath} {exclusive}\n{program}",
         disk::BUILD_ID,
         device.backend()
     );

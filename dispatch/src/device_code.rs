@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jit_core::llvm::ENTRY;
-use jit_core::status;
+use jit_core::{Blocks, status};
 use runtime::{Memory, Program, Queue, QueueOptions, UsmKind};
 
 use crate::Result;
@@ -16,8 +16,9 @@ const MAX_CONTEXTS: usize = 4;
 const MAX_IDLE: usize = 64;
 
 pub(crate) struct DeviceCode {
-    /// SPIR-V, or the driver's own binary.
+    /// SPIR-V, PTX, or the driver's own binary.
     bytes: Vec<u8>,
+    pub blocks: Option<Blocks>,
     loaded: Mutex<Vec<Arc<Loaded>>>,
 }
 
@@ -36,8 +37,8 @@ pub(crate) struct DeviceStatus {
 }
 
 impl DeviceCode {
-    pub fn new(bytes: Vec<u8>, queue: &Queue) -> Result<Self> {
-        let code = Self { bytes, loaded: Mutex::default() };
+    pub fn new(bytes: Vec<u8>, blocks: Option<Blocks>, queue: &Queue) -> Result<Self> {
+        let code = Self { bytes, blocks, loaded: Mutex::default() };
         code.loaded(queue)?;
         Ok(code)
     }

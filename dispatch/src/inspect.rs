@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use jit_core::{Function, Library, MergeTypes, Specialisation};
+use jit_core::{Function, GpuFacts, Library, MergeTypes, Specialisation};
 use runtime::{Aspect, Queue};
 
 use crate::arguments::Arguments;
 use crate::build::BackEnd;
 use crate::launch::check_writes;
 use crate::variants::is_eager;
-use crate::{Error, Kernel, Result, cache, placement, using_caches};
+use crate::{Error, Kernel, Result, cache, gpu, placement, using_caches};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
@@ -36,14 +36,15 @@ impl Kernel {
         args.geometry().validate(device)?;
         let _caches = using_caches()?;
         let typed = specialise(function, args, device.has(Aspect::Fp64), library)?;
-        let facts = typed.observe(&args.words, check_writes(function, &typed, args)?, is_eager()).wanted;
         let back_end = match stage {
             Stage::Ir | Stage::Llvm => BackEnd::of(device)?,
-            Stage::Spirv => BackEnd::Spirv,
+            Stage::Spirv => BackEnd::spirv(device),
             Stage::Ptx => BackEnd::ptx(device),
             Stage::Asm => BackEnd::Native,
         };
-        let variant = back_end.variant(&typed, &facts)?;
+        let gpu = if back_end.is_gpu() { gpu::facts(args) } else { GpuFacts::default() };
+        let seen = typed.observe(&args.words, check_writes(function, &typed, args)?, is_eager()).with(gpu);
+        let variant = back_end.variant(&typed, &seen.wanted)?;
         match stage {
             Stage::Ir => {
                 Ok(format!("; typed\n{}\n; for this launch on {device}\n{}", typed.text(), variant.program))

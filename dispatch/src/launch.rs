@@ -4,12 +4,12 @@ use std::any::Any;
 use std::sync::Arc;
 
 use jit_core::signature::MAX_EXTENT;
-use jit_core::{Function, Specialisation};
+use jit_core::{Function, GpuFacts, Specialisation};
 use runtime::{Device, Event, Queue};
 
 use crate::arguments::Arguments;
 use crate::build::{Executable, build};
-use crate::{Error, Host, Kernel, Result, placement, run, using_caches};
+use crate::{Error, Host, Kernel, Result, gpu, placement, run, using_caches};
 
 impl Kernel {
     /// Runs the kernel and waits for it.
@@ -71,7 +71,8 @@ impl Kernel {
             return Ok(None);
         }
         let build = |facts: &_| build(&typed.code, facts, queue, &self.counts);
-        typed.variants.select(&typed.code, &args.words, disjoint, build).map(Some)
+        let gpu = if gpu::is_gpu(queue.device()) { gpu::facts(args) } else { GpuFacts::default() };
+        typed.variants.select(&typed.code, &args.words, disjoint, gpu, build).map(Some)
     }
 }
 

@@ -5,6 +5,7 @@ mod build;
 mod cache;
 mod declared;
 mod device_code;
+mod gpu;
 mod inspect;
 mod launch;
 mod placement;

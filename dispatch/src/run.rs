@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 use crate::arguments::{Arguments, Range, Words};
 use crate::build::{Code, Executable};
 use crate::device_code::{DeviceCode, DeviceStatus};
-use crate::{Error, Host, Result};
+use crate::{Error, Host, Result, gpu};
 
 #[inline]
 pub(crate) fn and_wait(
@@ -97,14 +97,14 @@ fn on_device(
         Input::Local { size, .. } => KernelArg::Local(size.bytes(&args.words).max(1) as usize),
     };
     let mut parameters: SmallVec<[_; 16]> = executable.interface.inputs.iter().map(parameter).collect();
-    let mut geometry = args.geometry();
     if queue.device().info().code_format == Some(CodeFormat::Ptx) {
         let extra = ptx_backend::extra_local_bytes(&executable.interface);
         parameters.extend(extra.map(|bytes| KernelArg::Local(bytes as usize)));
-    } else {
-        // Items of one group may be run one after another, so those that wait for each other each get their own.
-        geometry.local = geometry.local.or(executable.typed.spins.then_some([1; 3]));
     }
+    let mut geometry = args.geometry();
+    // Items of one group may be run one after another, so those that wait for each other each get their own.
+    geometry.local = geometry.local.or(executable.typed.spins.then_some([1; 3]));
+    let geometry = code.blocks.as_ref().map_or(geometry, |blocks| gpu::geometry(blocks, geometry));
     let completion: Option<Box<dyn Completion>> =
         Some(Box::new(DeviceLaunch { reader, status, staging, keep, cancelled: Cell::new(false) }));
     // SAFETY: the parameters are those that the code was built for. The caller keeps the arrays alive

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use jit_core::{Facts, Observation, Specialisation};
+use jit_core::{Facts, GpuFacts, Observation, Specialisation};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -40,16 +40,17 @@ impl Variants {
         code: &Specialisation,
         words: &[u64],
         disjoint: bool,
+        gpu: GpuFacts,
         build: impl FnOnce(&Facts) -> Result<Executable>,
     ) -> Result<Arc<Executable>> {
         let mut key: SmallVec<[u64; 24]> =
             code.decisive_words().iter().map(|&word| words[word as usize]).collect();
-        key.push(disjoint.into());
+        key.push(u64::from(disjoint) | u64::from(gpu.aligned) << 1 | u64::from(gpu.crowded) << 2);
         if let Some(Ok(executable)) = self.state().remembered.get(&key[..]).and_then(|slot| slot.built.get())
         {
             return Ok(executable.clone());
         }
-        let observation = code.observe(words, disjoint, is_eager());
+        let observation = code.observe(words, disjoint, is_eager()).with(gpu);
         let slot = self.state().choose(code, &observation, &key);
         let built = slot.built.get_or_init(|| build(&slot.facts).map(Arc::new));
         if built.is_err() {

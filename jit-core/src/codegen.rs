@@ -53,6 +53,11 @@ impl Generator {
         Ok(())
     }
 
+    /// Verifies `module` and runs `passes` on it.
+    pub fn optimise(&self, module: &Module, passes: &CStr) -> Result<(), Error> {
+        self.after_passes(module, passes, |_, _| Ok(()))
+    }
+
     /// Verifies `module`, runs `passes` on it, and returns an object file.
     pub fn object(&self, module: &Module, passes: &CStr) -> Result<Vec<u8>, Error> {
         self.generate(module, passes, LLVMCodeGenFileType::LLVMObjectFile)
@@ -65,13 +70,24 @@ impl Generator {
     }
 
     fn generate(&self, module: &Module, passes: &CStr, kind: LLVMCodeGenFileType) -> Result<Vec<u8>, Error> {
+        // SAFETY: `after_passes` lends both.
+        self.after_passes(module, passes, move |module, machine| unsafe { emit(module, machine, kind) })
+    }
+
+    fn after_passes<T: Send + 'static>(
+        &self,
+        module: &Module,
+        passes: &CStr,
+        finish: impl FnOnce(LLVMModuleRef, LLVMTargetMachineRef) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
         self.configure(module)?;
         let machine = self.machine()?;
         let (raw, passes) = (Unshared(machine.as_mut_ptr()), passes.to_owned());
         let output = supervise(module, move |module| {
             let machine = raw.into_inner();
             // SAFETY: `supervise` lends the module, and the machine lives until it returns.
-            unsafe { run_passes(module, &passes, machine).and_then(|()| emit(module, machine, kind)) }
+            unsafe { run_passes(module, &passes, machine) }?;
+            finish(module, machine)
         })?;
         self.idle().push(Unshared(machine));
         Ok(output)

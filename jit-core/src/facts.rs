@@ -47,6 +47,9 @@ pub(crate) enum Flag {
     LongRows(u8),
     /// The range along this axis is a multiple of [`TILE_MULTIPLE`].
     WholeTiles(u8),
+    /// See [`GpuFacts`].
+    Aligned,
+    Crowded,
     /// The array of the kernel's reduction with this number has at most [`TINY_COPY`] elements.
     TinyCopy(usize),
     /// A copy of that array for each CPU thread is worth its cost.
@@ -61,6 +64,15 @@ pub struct Observation {
     pub large: bool,
     /// The part that is worth building for.
     pub wanted: Facts,
+}
+
+/// The facts that only a GPU's code is built for.
+#[derive(Clone, Copy, Default)]
+pub struct GpuFacts {
+    /// Every array starts at a multiple of [`Blocks::ALIGNMENT`](crate::Blocks::ALIGNMENT).
+    pub aligned: bool,
+    /// The range has at least [`Blocks::CROWD`](crate::Blocks::CROWD) items.
+    pub crowded: bool,
 }
 
 /// Works out the facts of a kernel's launches.
@@ -120,6 +132,16 @@ impl Facts {
     }
 }
 
+impl Observation {
+    pub fn with(mut self, GpuFacts { aligned, crowded }: GpuFacts) -> Self {
+        for facts in [&mut self.holds].into_iter().chain(self.large.then_some(&mut self.wanted)) {
+            facts.flags.set(Flag::Aligned, aligned);
+            facts.flags.set(Flag::Crowded, crowded);
+        }
+        self
+    }
+}
+
 impl Flag {
     fn bit(self) -> u64 {
         1 << match self {
@@ -128,6 +150,8 @@ impl Flag {
             Self::Large => 4,
             Self::Streaming => 5,
             Self::LongRows(axis) => 6 + usize::from(axis),
+            Self::Aligned => 14,
+            Self::Crowded => 15,
             Self::TinyCopy(number) => 16 + number,
             Self::CheapCopy(number) => 16 + MAX_REDUCTIONS + number,
         }

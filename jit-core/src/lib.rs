@@ -8,6 +8,7 @@ pub mod disk;
 mod dtype;
 mod facts;
 mod function;
+mod gpu;
 pub mod interface;
 pub mod ir;
 pub mod llvm;
@@ -23,8 +24,9 @@ mod typer;
 pub use constant::{CaptureId, Constant, ExceptionClass, Namespace, Record, Refusal};
 pub use diagnostic::{Diagnostic, suggestion};
 pub use dtype::{DType, Kind};
-pub use facts::{Facts, Observation};
+pub use facts::{Facts, GpuFacts, Observation};
 pub use function::{CacheInfo, Function, Library, Options, Role, Template};
+pub use gpu::{Blocks, Gpu};
 pub use pipeline::{Cpu, Machine, Variant};
 pub use signature::{
     ArgumentType, ArrayType, Declaration, Declared, ItemType, Layout, ScalarType, Signature, Space,

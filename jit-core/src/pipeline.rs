@@ -2,7 +2,8 @@
 
 use crate::analysis::{self, Variance};
 use crate::codegen::Error;
-use crate::facts::{Facts, Flag};
+use crate::facts::{Facts, Flag, TINY_COPY};
+use crate::gpu::{self, Blocks, Gpu};
 use crate::interface::Interface;
 use crate::ir::{Effect, Inst, Mode, Order, Program, Scope, Sync, Value, verify};
 use crate::passes::{self, Aliasing, Copies, Reporting, Tiling, Unmask};
@@ -13,10 +14,8 @@ use crate::{ItemType, Specialisation, tiling};
 pub enum Machine {
     Cpu(Cpu),
     /// One that runs each work-item as a thread of its own, or has a driver that makes it look so.
-    Device {
-        /// Whether addresses should be computed in 32 bits too, as suits a GPU.
-        narrow_addresses: bool,
-    },
+    Device,
+    Gpu(Gpu),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +33,8 @@ pub struct Variant {
     pub item: ItemType,
     /// How many items along each axis make one unit of a CPU's work. A group is always one unit.
     pub tile: [u64; 3],
+    /// On a GPU. The program's ids are then those of threads and blocks.
+    pub blocks: Option<Blocks>,
     pub fastmath: bool,
     /// Whether no memory that the kernel writes can be reached in another way, or by another item's fence.
     pub exclusive: bool,
@@ -44,6 +45,7 @@ impl Specialisation {
         let (program, claims) = passes::assume(&self.body.program, facts, self.item);
         let aliasing = Aliasing { disjoint: facts.has(Flag::Disjoint), unchecked: self.body.unchecked };
         let exclusive = facts.has(Flag::Disjoint) && !program.body.any_effect(Effect::synchronises);
+        let mut blocks = None;
         let (mut program, tile) = match machine {
             Machine::Cpu(cpu) => {
                 // The choice of lanes needs the loops as they will be, and narrowing needs that choice.
@@ -57,18 +59,35 @@ impl Specialisation {
                 let (program, tiling) = self.for_cpu(optimise(program, aliasing), facts, aliasing, tiling);
                 (program, [0, 1, 2].map(|axis| tiling.extent(axis)))
             }
-            Machine::Device { narrow_addresses } => {
+            Machine::Device => {
+                // Intel's vectoriser only makes plain vector loads from 64-bit ids.
                 let variance = Variance::new(&program, self.item.rank - 1);
-                let addresses =
-                    analysis::addresses(&program, |value| variance.is_affine(value) && !narrow_addresses);
+                let addresses = analysis::addresses(&program, |value| variance.is_affine(value));
                 let program = passes::narrow(&program, &claims, &|value| addresses[value.index()]);
-                (self.for_device(optimise(program, aliasing)), [1; 3])
+                let mut program = optimise(program, aliasing);
+                passes::mark_long_loops(&mut program, false);
+                let reporting = Reporting::for_device(&program);
+                (passes::report_faults(&self.for_device(program, reporting), reporting), [1; 3])
+            }
+            Machine::Gpu(machine) => {
+                let axis = gpu::choose_axis(&program, self.item);
+                let program = optimise(passes::narrow(&program, &claims, &|_| false), aliasing);
+                let chosen = blocks.insert(gpu::choose_blocks(&program, self, facts, machine, axis));
+                (self.for_gpu(program, facts, chosen, machine), [1; 3])
             }
         };
         passes::prune(&mut program);
         verify(&program).map_err(|fault| Error(format!("the compiler made a malformed program: {fault}")))?;
         let interface = Interface::new(&program, facts, self.word_count);
-        Ok(Variant { program, interface, item: self.item, tile, fastmath: self.options.fastmath, exclusive })
+        Ok(Variant {
+            program,
+            interface,
+            item: self.item,
+            tile,
+            blocks,
+            fastmath: self.options.fastmath,
+            exclusive,
+        })
     }
 
     fn for_cpu(
@@ -141,16 +160,49 @@ impl Specialisation {
         (passes::report_faults(&program, Reporting::Halt), tiling)
     }
 
-    fn for_device(&self, mut program: Program) -> Program {
+    fn for_gpu(&self, mut program: Program, facts: &Facts, blocks: &mut Blocks, gpu: Gpu) -> Program {
         passes::mark_long_loops(&mut program, false);
-        program = passes::poll_status(&passes::expand_prints(&program));
-        if !program.body.any_effect(Effect::is_barrier) {
-            return passes::report_faults(&passes::promote(&program, Mode::Trusting), Reporting::Halt);
+        if blocks.rows == [1; 3] && !(self.body.unchecked && program.body.any_effect(Effect::is_check)) {
+            program = passes::batch_loads(&program);
+        }
+        // A group has too few items to make up for a copy, and may need the local memory itself.
+        let mut reductions =
+            if self.item.grouped { Vec::new() } else { self.reductions(facts, Flag::TinyCopy) };
+        reductions.truncate((gpu.local_bytes / (8 * TINY_COPY)) as usize);
+        blocks.persistent = !reductions.is_empty();
+        let reporting = if blocks.persistent { Reporting::Continue } else { Reporting::for_device(&program) };
+        let mut program = self.for_device(program, reporting);
+        if blocks.persistent {
+            let (redirected, copies) = passes::privatise(&program, &reductions);
+            program = passes::to_threads(redirected, blocks, self.item);
+            program =
+                passes::promote(&passes::share_copies(&program, &copies, blocks, self.item), Mode::Moving);
+        } else {
+            program = passes::to_threads(program, blocks, self.item);
+        }
+        passes::prune(&mut program);
+        passes::spare_status(&passes::report_faults(&program, reporting))
+    }
+
+    /// Everything that an item needs on a device, but for the reports of its faults.
+    fn for_device(&self, program: Program, reporting: Reporting) -> Program {
+        let program = passes::poll_status(&passes::expand_prints(&program));
+        if reporting == Reporting::Halt {
+            return passes::promote(&program, Mode::Trusting);
         }
         let (program, alive) = passes::defer_faults(&program);
         let mut program = passes::promote(&passes::converge(&program, self.item, Some(alive)), Mode::Moving);
         passes::prune(&mut program);
-        passes::report_faults(&program, Reporting::Continue)
+        program
+    }
+}
+
+impl Variant {
+    /// Each of a device's dimensions, the fastest first, with the axis that lies along it.
+    pub fn dimensions(&self) -> impl Iterator<Item = (usize, u8)> {
+        let last = self.item.rank - 1;
+        (0..=last)
+            .map(move |n| (n.into(), self.blocks.map_or(last - n, |blocks| blocks.order[usize::from(n)])))
     }
 }
 

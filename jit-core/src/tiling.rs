@@ -28,8 +28,15 @@ pub fn choose_lanes(program: &Program, kernel: &Specialisation, facts: &Facts, c
     let item = kernel.item;
     let divides =
         (0..item.rank).filter(|&axis| facts.has(Flag::WholeTiles(axis))).map(|axis| 1 << axis).sum();
-    let single =
-        Tiling { axis: item.rank - 1, lanes: 1, rows: [1; 3], divides, owns_group: true, splits: false };
+    let single = Tiling {
+        axis: item.rank - 1,
+        lanes: 1,
+        rows: [1; 3],
+        spacing: [1; 3],
+        divides,
+        owns_group: true,
+        splits: false,
+    };
     if kernel.spins || kernel.prints {
         return single;
     }
@@ -128,7 +135,7 @@ pub fn choose_unmasking(program: &Program, item: ItemType, facts: &Facts, tiling
 }
 
 /// The number of items along an axis, if the variant is built for it.
-fn extent(facts: &Facts, item: ItemType, axis: u8) -> Option<u64> {
+pub fn extent(facts: &Facts, item: ItemType, axis: u8) -> Option<u64> {
     facts.word(if item.grouped { LOCAL_RANGE_WORD } else { GLOBAL_RANGE_WORD } + usize::from(axis))
 }
 

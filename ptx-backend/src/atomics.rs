@@ -5,14 +5,12 @@ use inkwell::values::{AsValueRef, InstructionOpcode};
 use llvm_sys::LLVMAtomicOrdering::{self, *};
 use llvm_sys::core::*;
 
+use crate::instructions;
+
 pub fn add_fences(module: &Module) {
     let builder = module.get_context().create_builder();
-    let blocks = module.get_functions().flat_map(|function| function.get_basic_blocks());
-    let updates: Vec<_> = blocks
-        .flat_map(|block| block.get_instructions())
-        .filter(|instruction| instruction.get_opcode() == InstructionOpcode::AtomicRMW)
-        .collect();
-    for instruction in updates.iter().map(AsValueRef::as_value_ref) {
+    for instruction in instructions(module, InstructionOpcode::AtomicRMW).iter().map(AsValueRef::as_value_ref)
+    {
         // SAFETY: an `atomicrmw` has a scope and an ordering. It never ends a block, so it has a next instruction.
         unsafe {
             let places = [instruction, LLVMGetNextInstruction(instruction)];

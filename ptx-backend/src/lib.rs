@@ -3,6 +3,7 @@
 //! The module holds a `ptx_kernel` named `kernel`, and may call libdevice's `__nv_*` functions.
 
 mod atomics;
+mod counting;
 mod libdevice;
 mod target;
 
@@ -12,6 +13,7 @@ use std::sync::LazyLock;
 
 use inkwell::module::Module;
 use inkwell::targets::{InitializationConfig, Target};
+use inkwell::values::{InstructionOpcode, InstructionValue};
 use jit_core::codegen::Generator;
 
 pub use jit_core::codegen::Error;
@@ -27,7 +29,11 @@ pub fn compile(module: &Module, capability: u32, package_dirs: &[PathBuf]) -> Re
     generator.configure(module)?;
     atomics::add_fences(module);
     libdevice::link(module, package_dirs)?;
-    generator.assembly(module, PASSES)
+    generator.optimise(module, PASSES)?;
+    counting::predicate_counts(module)?;
+    let text = generator.assembly(module, c"dce")?;
+    // LLVM 22 emits this hint whatever version of PTX it was asked for, and older versions refuse it.
+    Ok(text.split_inclusive('\n').filter(|line| !line.contains("used_bytes_mask")).collect())
 }
 
 /// PTX runs on every GPU that is newer than its target, and later targets add nothing that is used here.
@@ -42,4 +48,14 @@ static GENERATORS: LazyLock<[Generator; ARCHITECTURES.len()]> = LazyLock::new(||
 
 /// `nvvm-reflect` settles libdevice's questions about the target, so that the other answers fold away.
 const PASSES: &CStr = c"nvvm-reflect,always-inline,globaldce,\
-    function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),gvn)";
+    function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),\
+    loop(indvars),gvn,loop-unroll<O3>,instcombine<no-verify-fixpoint>,simplifycfg,infer-alignment)";
+
+/// Every instruction with this opcode, gathered so that the module can be changed meanwhile.
+fn instructions<'c>(module: &Module<'c>, opcode: InstructionOpcode) -> Vec<InstructionValue<'c>> {
+    let blocks = module.get_functions().flat_map(|function| function.get_basic_blocks());
+    blocks
+        .flat_map(|block| block.get_instructions())
+        .filter(|instruction| instruction.get_opcode() == opcode)
+        .collect()
+}

@@ -1,17 +1,18 @@
 //! What the lowering needs to know about NVIDIA GPUs.
 //!
 //! The kernel follows the conventions of the runtime's `cuda` driver: local-memory arguments arrive as
-//! offsets, and the launch's first block and its range follow the arguments.
+//! offsets, and the launch's first block follows the arguments.
 
 use inkwell::attributes::AttributeLoc;
 use inkwell::module::Module;
-use inkwell::values::InstructionOpcode as Code;
+use inkwell::values::{BasicValue, InstructionOpcode as Code};
 use jit_core::Variant;
 use jit_core::interface::{Interface, LOCAL_ALIGNMENT};
 use jit_core::ir::{MathFn, Op, Scalar, Scope};
 use jit_core::llvm::{Emitter, Entry, Result, Target, Val, device};
-use jit_core::signature::LOCAL_RANGE_WORD;
-use llvm_sys::LLVMIntPredicate;
+use llvm_sys::LLVMRealPredicate;
+
+use crate::Error;
 
 pub struct Ptx;
 
@@ -29,18 +30,19 @@ impl Target for Ptx {
     }
 
     fn enter<'c>(&self, e: &Emitter<'c>, variant: &Variant) -> Result<Entry<'c>> {
-        let (interface, item) = (&variant.interface, variant.item);
+        let (interface, threads) = (&variant.interface, variant.blocks.and_then(|blocks| blocks.threads));
         let has_extra = extra_local_bytes(interface).is_some();
-        let mut entry = device::define_kernel(e, variant, PTX_KERNEL, usize::from(has_extra) + 6);
-        let threads = e.context.create_string_attribute("nvvm.maxntid", &most_threads(variant).to_string());
-        entry.function.add_attribute(AttributeLoc::Function, threads);
+        let mut entry = device::define_kernel(e, variant, e.ty(Scalar::I64), usize::from(has_extra) + 3);
+        entry.function.set_call_conventions(PTX_KERNEL);
+        // This limits each thread's registers to what lets the block run.
+        let most = threads.map_or(MAX_THREADS, |threads| threads.iter().product::<u64>().min(MAX_THREADS));
+        let limit = e.context.create_string_attribute("nvvm.maxntid", &most.to_string());
+        entry.function.add_attribute(AttributeLoc::Function, limit);
         let parameters = entry.function.get_params();
-        let (extra, launch) = parameters[interface.inputs.len()..].split_at(has_extra.into());
-        let (first_block, range) = launch.split_at(3);
+        let (extra, first_block) = parameters[interface.inputs.len()..].split_at(has_extra.into());
 
         let dynamic = dynamic_memory(e);
-        for (mem, _) in interface.sized() {
-            let offset = e.cast(Code::PtrToInt, entry.memories[&mem].into(), e.ty(Scalar::I64))?;
+        for (mem, offset) in device::local_parameters(&entry, variant) {
             entry.memories.insert(mem, e.offset(Scalar::I8, dynamic, offset).into_pointer_value());
         }
         for ((mem, offset), &(_, bytes)) in interface.fixed_offsets().zip(&interface.fixed) {
@@ -54,38 +56,34 @@ impl Target for Ptx {
             entry.memories.insert(mem, address);
         }
 
-        let mut inside = e.constant(Scalar::Bool, 1);
-        // SYCL's last dimension is the fastest, and CUDA's first.
-        for (dimension, axis) in (0..item.rank).rev().enumerate() {
-            let register = |name| {
-                let name = format!("llvm.nvvm.read.ptx.sreg.{name}.{}", ["x", "y", "z"][dimension]);
-                e.cast(Code::ZExt, e.call(&name, e.ty(Scalar::I32), &[])?, e.ty(Scalar::I64))
-            };
-            let (mut id, block) =
-                (register("tid")?, e.binary(Code::Add, register("ctaid")?, first_block[dimension])?);
-            if !item.grouped {
-                id = e.binary(Code::Add, e.binary(Code::Mul, block, register("ntid")?)?, id)?;
-                inside = e.binary(
-                    Code::And,
-                    inside,
-                    e.compare(LLVMIntPredicate::LLVMIntULT, id, range[dimension]),
-                )?;
-            }
+        for (dimension, axis) in variant.dimensions() {
+            let most = threads.map_or(MAX_THREADS, |threads| threads[usize::from(axis)]);
+            let id = register(e, "tid", dimension, most)?;
+            let block = e.binary(
+                Code::Add,
+                register(e, "ctaid", dimension, i32::MAX as u64)?,
+                first_block[dimension],
+            )?;
             entry.leaves.extend([(Op::Id(axis), id), (Op::GroupId(axis), block)]);
         }
-        // A plain range is rounded up to whole blocks.
-        let [body, outside] = [(); 2].map(|()| e.context.append_basic_block(entry.function, ""));
-        e.builder.build_conditional_branch(inside.into_int_value(), body, outside)?;
-        e.builder.position_at_end(outside);
-        e.builder.build_return(None)?;
-        e.builder.position_at_end(body);
         Ok(entry)
     }
 
     fn math<'c>(&self, e: &Emitter<'c>, function: MathFn, operands: &[Val<'c>]) -> Result<Val<'c>> {
         let ty = operands[0].get_type();
         let suffix = if ty == e.ty(Scalar::F32) { "f" } else { "" };
-        e.call_pure(&format!("__nv_{}{suffix}", function.name()), ty, operands)
+        let result = e.call_pure(&format!("__nv_{}{suffix}", function.name()), ty, operands)?;
+        if function != MathFn::Hypot || !suffix.is_empty() {
+            return Ok(result);
+        }
+        // libdevice's rounding error overflows at the largest double. Where one side is too short to
+        // matter, the answer is the other.
+        let (x, y) = (e.intrinsic("fabs", &operands[..1])?, e.intrinsic("fabs", &operands[1..])?);
+        [(x, y), (y, x)].into_iter().try_fold(result, |result, (long, short)| {
+            let negligible =
+                e.binary(Code::FMul, long, e.constant(Scalar::F64, 0.5f64.powi(27).to_bits()))?;
+            Ok(e.select(e.compare_floats(LLVMRealPredicate::LLVMRealOLT, short, negligible), long, result))
+        })
     }
 
     fn barrier(&self, e: &Emitter<'_>, scope: Scope) -> Result<()> {
@@ -114,23 +112,23 @@ impl Target for Ptx {
 /// LLVM's number for the `ptx_kernel` calling convention.
 const PTX_KERNEL: u32 = 71;
 
-/// The largest block that the kernel must be able to run in. It limits the registers of each thread.
-fn most_threads(variant: &Variant) -> u64 {
-    const PLAIN_RANGE: u64 = 256;
-    const ANY_GROUP: u64 = 1024;
-    if !variant.item.grouped {
-        return PLAIN_RANGE;
+const MAX_THREADS: u64 = 1024;
+
+/// Reads a special register, whose value is below `end`, as an i64.
+fn register<'c>(e: &Emitter<'c>, name: &str, dimension: usize, end: u64) -> Result<Val<'c>> {
+    let name = format!("llvm.nvvm.read.ptx.sreg.{name}.{}", ["x", "y", "z"][dimension]);
+    let value = e.call(&name, e.ty(Scalar::I32), &[])?;
+    let range = e.context.metadata_node(&[0, end].map(|bound| e.constant(Scalar::I32, bound).into()));
+    if let Some(call) = value.as_instruction_value() {
+        call.set_metadata(range, e.context.get_kind_id("range")).map_err(|error| Error(error.to_string()))?;
     }
-    let extent = |axis| {
-        let word = Op::Word(LOCAL_RANGE_WORD as u32 + u32::from(axis));
-        variant.program.pins.iter().find(|(op, _)| *op == word).map(|&(_, extent)| extent)
-    };
-    (0..variant.item.rank).map(extent).product::<Option<u64>>().map_or(ANY_GROUP, |size| size.min(ANY_GROUP))
+    e.cast(Code::ZExt, value, e.ty(Scalar::I64))
 }
 
 /// The start of the shared memory whose size each launch decides.
 fn dynamic_memory<'c>(e: &Emitter<'c>) -> Val<'c> {
-    let array = e.module.add_global(e.context.i8_type().array_type(0), Some(device::LOCAL.into()), "dynamic");
+    let array =
+        e.module.add_global(e.context.i8_type().array_type(0), Some(device::LOCAL.into()), "launch_local");
     array.set_alignment(16);
     array.as_pointer_value().into()
 }

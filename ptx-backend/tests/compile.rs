@@ -53,6 +53,13 @@ fn only_what_the_module_fuses_is_fused() {
 }
 
 #[test]
+fn a_count_is_a_choice_between_two_sums() {
+    let body = "%n = load i32, ptr addrspace(1) %p\n%c = icmp sgt i32 %n, 7\n%one = zext i1 %c to i32\n\
+                %m = add i32 %n, %one\nstore i32 %m, ptr addrspace(1) %p";
+    check(body, &["ld.global.b32", "setp.gt.s32", "add.s32", "selp.b32", "st.global.b32"]);
+}
+
+#[test]
 fn the_target_is_the_newest_that_the_gpu_runs() {
     for (capability, target) in [(75, ".target sm_70"), (89, ".target sm_80"), (120, ".target sm_90")] {
         assert!(ptx("", capability).unwrap().contains(target));

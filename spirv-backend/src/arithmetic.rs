@@ -1,8 +1,8 @@
 //! Arithmetic, comparisons and casts. LLVM's `i1` is an integer, but SPIR-V's boolean is not.
 
 use llvm_sys::{
-    LLVMFastMathAll, LLVMFastMathAllowReciprocal, LLVMFastMathFlags, LLVMFastMathNoInfs, LLVMFastMathNoNaNs,
-    LLVMFastMathNoSignedZeros, LLVMIntPredicate, LLVMRealPredicate,
+    LLVMFastMathAll, LLVMFastMathAllowReassoc, LLVMFastMathAllowReciprocal, LLVMFastMathFlags,
+    LLVMFastMathNoInfs, LLVMFastMathNoNaNs, LLVMFastMathNoSignedZeros, LLVMIntPredicate, LLVMRealPredicate,
 };
 use rspirv::spirv::{Decoration, FPFastMathMode, Op, OpenclStd100Op, Word};
 
@@ -38,7 +38,12 @@ impl<'m> Body<'_, 'm> {
         operands: [Value<'m>; 2],
         flags: LLVMFastMathFlags,
     ) -> Result<Word, Error> {
+        let may_accumulate =
+            flags & LLVMFastMathAllowReassoc == 0 && operands.iter().any(|value| value.is_carried());
         let operands = self.values(&operands)?;
+        if may_accumulate && let Some(result) = self.as_fma(op, ty, operands[0], operands[1]) {
+            return Ok(result);
+        }
         // `OpFRem` is undefined for a zero divisor, where LLVM's `frem` gives NaN.
         if op == Op::FRem {
             return Ok(self.opencl(OpenclStd100Op::fmod, ty, &operands));
@@ -128,6 +133,23 @@ impl<'m> Body<'_, 'm> {
         } else {
             self.op(op, to, &[value])
         }
+    }
+
+    /// The same sum or product, bit for bit, in a form that Intel's CPU driver leaves in order. It takes
+    /// any plain one that a loop carries for a reduction, and reorders it whatever the module says.
+    fn as_fma(&mut self, op: Op, ty: Type, a: Word, b: Word) -> Option<Word> {
+        let mut constant = |value: f32| {
+            let bits =
+                if ty == Type::Float(32) { value.to_bits().into() } else { f64::from(value).to_bits() };
+            self.output.constant(ty, bits)
+        };
+        let operands = match op {
+            Op::FAdd => [b, constant(1.0), a],
+            Op::FSub => [b, constant(-1.0), a],
+            Op::FMul => [a, b, constant(-0.0)],
+            _ => return None,
+        };
+        Some(self.opencl(OpenclStd100Op::fma, ty, &operands))
     }
 
     fn boolean(&mut self, op: Op, operands: [Value<'m>; 2]) -> Result<Word, Error> {

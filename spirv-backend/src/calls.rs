@@ -10,7 +10,7 @@
 
 use rspirv::dr::Operand;
 use rspirv::grammar::OPENCL_STD_100_INSTRUCTION_TABLE;
-use rspirv::spirv::{BuiltIn, FPRoundingMode, Op, OpenclStd100Op, StorageClass, Word};
+use rspirv::spirv::{BuiltIn, Op, OpenclStd100Op, StorageClass, Word};
 
 use crate::function::{Body, ids};
 use crate::input::{Function, Type, Value};
@@ -104,9 +104,8 @@ impl<'m> Body<'_, 'm> {
 
     fn float_to_half(&mut self, value: Word) -> Word {
         let (slot, half, zero) = self.half_slot();
-        let mut operands = ids(&[value, zero, half]);
-        operands.push(FPRoundingMode::RTE.into());
-        self.extended(OpenclStd100Op::vstore_half_r as Word, Type::Void, operands);
+        // This uses the default rounding mode, which OpenCL fixes at ties to even.
+        self.opencl(OpenclStd100Op::vstore_half, Type::Void, &[value, zero, half]);
         self.op(Op::Load, Type::Int(16), &[slot])
     }
 

@@ -283,6 +283,12 @@ impl<'m> Value<'m> {
         unsafe { (!LLVMIsAConstantInt(self.0).is_null()).then(|| LLVMConstIntGetZExtValue(self.0)) }
     }
 
+    /// Whether a loop could pass this from one iteration to the next, in a register or in memory.
+    pub fn is_carried(self) -> bool {
+        // SAFETY: both tests take any value.
+        unsafe { !LLVMIsAPHINode(self.0).is_null() || !LLVMIsALoadInst(self.0).is_null() }
+    }
+
     pub fn constant(self) -> Result<Constant<'m>, Error> {
         use LLVMValueKind::*;
         let ty = self.ty()?;

@@ -21,13 +21,17 @@ impl Target for Spirv {
     }
 
     fn enter<'c>(&self, e: &Emitter<'c>, variant: &Variant) -> Result<Entry<'c>> {
-        let mut entry = device::define_kernel(e, variant, SPIR_KERNEL, 0);
+        let mut entry = device::define_kernel(e, variant, e.context.ptr_type(device::LOCAL.into()).into(), 0);
+        entry.function.set_call_conventions(SPIR_KERNEL);
+        for (mem, parameter) in device::local_parameters(&entry, variant) {
+            entry.memories.insert(mem, parameter.into_pointer_value());
+        }
         let fixed = variant.interface.fixed.iter();
         entry.memories.extend(fixed.map(|&(mem, bytes)| (mem, device::local_array(e, bytes))));
-        for axis in 0..variant.item.rank {
-            // SYCL's last dimension is the fastest, and OpenCL's first.
-            let dimension = e.constant(Scalar::I32, (variant.item.rank - 1 - axis).into());
-            let own = if variant.item.grouped { "LocalInvocationId" } else { "GlobalInvocationId" };
+        for (dimension, axis) in variant.dimensions() {
+            let dimension = e.constant(Scalar::I32, dimension as u64);
+            let grouped = variant.item.grouped || variant.blocks.is_some();
+            let own = if grouped { "LocalInvocationId" } else { "GlobalInvocationId" };
             for (op, name) in [(Op::Id(axis), own), (Op::GroupId(axis), "WorkgroupId")] {
                 entry.leaves.insert(
                     op,

@@ -71,7 +71,8 @@ fn integer_operations_at_every_width() {
 fn float_operations() {
     let float = |body, expected| check(&kernel("float", body, "float"), &[expected]);
     float("%r = frem float %a, %b", " fmod ");
-    float("%r = fadd nsz arcp float %a, %b", "NSZ|AllowRecip");
+    float("%r = fadd reassoc nsz arcp float %a, %b", "NSZ|AllowRecip");
+    float("%r = fsub float %a, %b", " fma ");
     float("%r = call float @llvm.fmuladd.f32(float %a, float %b, float 1.0)", " fma ");
     float("%r = call float @llvm.roundeven.f32(float %a)", " rint ");
     let atan2 = "%r = call double @__spirv_ocl_atan2_f64(double %a, double %b)";
@@ -82,7 +83,7 @@ fn float_operations() {
 fn halves_need_no_half_arithmetic() {
     let body =
         "%h = call i16 @__syclone_float_to_half(float %a)\n%r = call float @__syclone_half_to_float(i16 %h)";
-    let listing = check(&kernel("float", body, "float"), &["Float16Buffer", "vstore_half_r", "vload_half"]);
+    let listing = check(&kernel("float", body, "float"), &["Float16Buffer", "vstore_half", "vload_half"]);
     assert!(!listing.contains("Float16\n"));
 }
 

@@ -1,8 +1,8 @@
 //! Turns checks and prints into writes to the status block.
 
 use crate::ir::{
-    Access, AtomicOp, Builder, Copier, Effect, Inst, Mem, Mode, Op, Program, Rewrite, Scalar, SiteId, Sync,
-    Value, Var, copier_field,
+    Access, AtomicOp, Builder, Copier, Effect, Inst, Mem, Mode, Op, Program, Rewrite, Scalar, Scope, SiteId,
+    Sync, Value, Var, copier_field,
 };
 use crate::status;
 
@@ -12,6 +12,12 @@ pub enum Reporting {
     Halt,
     /// It runs on, as [`defer_faults`] has arranged.
     Continue,
+}
+
+impl Reporting {
+    pub fn for_device(program: &Program) -> Self {
+        if program.body.any_effect(Effect::is_barrier) { Self::Continue } else { Self::Halt }
+    }
 }
 
 /// Lets a faulted item keep running with its stores masked: returning would leave the rest of its
@@ -25,6 +31,12 @@ pub fn defer_faults(program: &Program) -> (Program, Var) {
 
 pub fn report_faults(program: &Program, reporting: Reporting) -> Program {
     Reporter { cx: Copier::new(program, Mode::Moving), reporting }.run()
+}
+
+/// Has a faulting item look at the stop word, through its group's cache, before it tries to claim it.
+/// The word is in the host's memory, where each of a GPU's millions of claims would take a microsecond.
+pub fn spare_status(program: &Program) -> Program {
+    Sparer { cx: Copier::new(program, Mode::Moving) }.run()
 }
 
 pub fn expand_prints(program: &Program) -> Program {
@@ -97,6 +109,33 @@ impl<'a> Rewrite<'a> for Reporter<'a> {
             }
             Vec::new()
         });
+    }
+}
+
+struct Sparer<'a> {
+    cx: Copier<'a>,
+}
+
+impl<'a> Rewrite<'a> for Sparer<'a> {
+    copier_field!('a);
+
+    fn inst(&mut self, inst: &'a Inst) {
+        let (result, claim, access) = match inst {
+            Inst::Do(Some(result), claim @ Effect::Atomic { op: AtomicOp::CompareExchange, access, .. })
+                if access.mem == Mem::STATUS =>
+            {
+                (*result, self.cx.effect(claim), access)
+            }
+            _ => return self.copy(inst),
+        };
+        let index = self.cx.value(access.index);
+        let (b, sync) = (&mut self.cx.b, Sync { scope: Scope::WorkGroup, ..Sync::RELAXED });
+        let access = b.element(Mem::STATUS, index);
+        let seen =
+            b.ask(Effect::Atomic { op: AtomicOp::Load, access, operands: Vec::new(), sync }, Scalar::I32);
+        let unclaimed = b.with_constant(Op::Eq, seen, 0);
+        let earlier = b.rarely(unclaimed, vec![seen], |b| vec![b.ask(claim, Scalar::I32)]);
+        self.cx.bind(result, earlier[0]);
     }
 }
 

@@ -1,6 +1,7 @@
 //! IR-to-IR passes. `pipeline` says in what order they run.
 
 mod assume;
+mod batch;
 mod bounds;
 mod coalesce;
 mod converge;
@@ -19,16 +20,18 @@ mod shuffles;
 mod split;
 mod streams;
 mod stretch;
+mod threads;
 mod unroll;
 mod unwind;
 mod widen;
 
 pub use assume::assume;
+pub use batch::batch_loads;
 pub use bounds::cheapen_checks;
 pub use coalesce::coalesce;
 pub use converge::converge;
 pub use elementary::inline_elementary;
-pub use faults::{Reporting, defer_faults, expand_prints, report_faults};
+pub use faults::{Reporting, defer_faults, expand_prints, report_faults, spare_status};
 pub use interior::{Unmask, separate_interior};
 pub use loads::{Aliasing, reuse_loads};
 pub use narrow::narrow;
@@ -41,6 +44,7 @@ pub use schedule::{Tiling, schedule};
 pub use shuffles::local_to_registers;
 pub use streams::mark_streams;
 pub use stretch::stretch_row_loops;
+pub use threads::{share_copies, to_threads};
 pub use unroll::unroll;
 pub use unwind::unwind;
 pub use widen::widen;

@@ -21,6 +21,11 @@ pub fn privatise(program: &Program, reductions: &[Reduction]) -> (Program, Copie
 }
 
 impl Copies {
+    /// What is accumulated in `mem`, if that is one of the copies.
+    pub fn reduction_in(&self, mem: Mem) -> Option<Reduction> {
+        self.0.iter().find(|(_, copy)| *copy == mem).map(|&(reduction, _)| Reduction { mem, ..reduction })
+    }
+
     /// Sets elements `first`, `first + step` and so on of each copy to the operation's identity.
     pub fn clear(&self, b: &mut Builder, first: Value, step: i64) {
         self.each_element(b, first, step, |b, reduction, element| {

@@ -18,6 +18,8 @@ pub struct Tiling {
     pub lanes: u8,
     /// The number of vectors along each axis.
     pub rows: [u8; 3],
+    /// How far apart those are, in vectors. Other threads run the items in between.
+    pub spacing: [u16; 3],
     /// A bit for each axis whose range is known to be a whole number of tiles.
     pub divides: u8,
     /// One thread runs the whole group, so nothing else touches its local memory.
@@ -29,7 +31,19 @@ pub struct Tiling {
 impl Tiling {
     /// The number of items along an axis.
     pub fn extent(&self, axis: u8) -> u64 {
-        u64::from(self.rows[usize::from(axis)]) * if axis == self.axis { self.lanes.into() } else { 1 }
+        u64::from(self.rows[usize::from(axis)]) * self.step(axis)
+    }
+
+    /// The number of items from one row to the next along an axis.
+    pub fn step(&self, axis: u8) -> u64 {
+        u64::from(self.spacing[usize::from(axis)]) * if axis == self.axis { self.lanes.into() } else { 1 }
+    }
+
+    /// The number of tiles that cover a plain range along an axis.
+    pub(super) fn count(&self, b: &mut Builder, axis: u8) -> Value {
+        let extent = b.range(Coordinate::Global, axis);
+        let padded = b.with_constant(Op::Add, extent, self.extent(axis) as i64 - 1);
+        b.with_constant(Op::UDiv, padded, self.extent(axis) as i64)
     }
 
     pub fn items(&self) -> u64 {
@@ -94,14 +108,8 @@ pub fn schedule(program: &Program, tiling: &Tiling, item: ItemType, copies: &Cop
     let b = &mut cx.b;
     // Groups are taken in their own order; tiles with the lanes' axis fastest.
     let order: Vec<_> = if item.grouped { (0..item.rank).collect() } else { tiling.order(item).collect() };
-    let count = |axis: &u8| {
-        if item.grouped {
-            return b.range(Coordinate::Group, *axis);
-        }
-        let extent = b.range(Coordinate::Global, *axis);
-        let padded = b.with_constant(Op::Add, extent, tiling.extent(*axis) as i64 - 1);
-        b.with_constant(Op::UDiv, padded, tiling.extent(*axis) as i64)
-    };
+    let count =
+        |&axis: &u8| if item.grouped { b.range(Coordinate::Group, axis) } else { tiling.count(b, axis) };
     let counts: Vec<_> = order.iter().map(count).collect();
 
     let zero = b.i64(0);

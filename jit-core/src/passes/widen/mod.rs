@@ -93,11 +93,10 @@ impl<'a> Rewrite<'a> for Widener<'a> {
 impl<'a> Widener<'a> {
     /// The id of a row's first lane.
     fn first_id(&mut self, origin: [Value; 3], axis: u8, row: usize) -> Value {
-        let step = if axis == self.tiling.axis { self.tiling.lanes } else { 1 };
         self.cx.b.with_constant(
             Op::Add,
             origin[usize::from(axis)],
-            i64::from(self.places[row][usize::from(axis)]) * i64::from(step),
+            i64::from(self.places[row][usize::from(axis)]) * self.tiling.step(axis) as i64,
         )
     }
 
@@ -193,9 +192,9 @@ impl<'a> Widener<'a> {
             Effect::Load(_) | Effect::Store(..) | Effect::Atomic { .. } => self.access(result, effect),
             Effect::Check { ok, site, values } => self.check(*ok, *site, values),
             // The tile is the whole group, and runs in lockstep.
-            Effect::Barrier { scope, .. } => self.cx.b.fence_for_barrier(*scope),
+            Effect::Barrier { scope, .. } if self.tiling.owns_group => self.cx.b.fence_for_barrier(*scope),
             Effect::Burn(work) => self.cx.b.run(Effect::Burn(work * self.places.len() as u32)),
-            Effect::Fence(_) | Effect::Set(..) => {
+            Effect::Barrier { .. } | Effect::Fence(_) | Effect::Set(..) => {
                 let effect = effect.mapped(|value| self.held(value, 0));
                 self.cx.b.run(effect);
             }

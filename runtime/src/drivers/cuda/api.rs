@@ -8,7 +8,7 @@ use libloading::Library;
 use crate::search::explain;
 use crate::{Error, Result};
 
-/// A context, stream, event, module, function or link state.
+/// A context, stream, event, module or function.
 pub(super) type Handle = usize;
 
 pub(super) const LEGACY_STREAM: Handle = 1;
@@ -21,7 +21,6 @@ pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
 pub(super) const MEM_ATTACH_GLOBAL: c_uint = 1;
 pub(super) const MEMHOSTALLOC_PORTABLE_DEVICEMAP: c_uint = 1 | 2;
 pub(super) const POINTER_DEVICE_ORDINAL: c_int = 9;
-pub(super) const JIT_INPUT_PTX: c_int = 1;
 pub(super) const JIT_ERROR_LOG_BUFFER: c_int = 5;
 pub(super) const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: c_int = 6;
 
@@ -126,11 +125,7 @@ functions! {
     cuMemsetD32Async(usize, u32, usize, Handle);
     cuPointerGetAttribute(*mut c_int, c_int, usize);
 
-    cuLinkCreate_v2(c_uint, *mut c_int, *mut usize, *mut Handle);
-    cuLinkAddData_v2(Handle, c_int, *const c_char, usize, *const c_char, c_uint, *mut c_int, *mut usize);
-    cuLinkComplete(Handle, *mut *const u8, *mut usize);
-    cuLinkDestroy(Handle);
-    cuModuleLoadData(*mut Handle, *const u8);
+    cuModuleLoadDataEx(*mut Handle, *const c_char, c_uint, *const c_int, *mut usize);
     cuModuleUnload(Handle);
     cuModuleGetFunction(*mut Handle, Handle, *const c_char);
     cuFuncGetAttribute(*mut c_int, FunctionAttribute, Handle);

@@ -138,10 +138,6 @@ impl Driver for Cuda {
         }
     }
 
-    fn binary(&self, program: &Object) -> Result<Option<Vec<u8>>> {
-        Ok(Some(program.get::<Program>().cubin.clone()))
-    }
-
     fn create_kernel(&self, program: &Object, name: &str) -> Result<Option<(Object, KernelInfo)>> {
         Ok(program.get::<Program>().kernel(name)?.map(|(kernel, info)| (Object::new(kernel), info)))
     }

@@ -1,0 +1,201 @@
+//! The cost model that chooses how a GPU lays items out: in blocks of threads, several to a thread.
+
+use crate::analysis::{Variance, cost};
+use crate::facts::{Facts, Flag};
+use crate::ir::{Effect, Inst, Program};
+use crate::tiling::extent;
+use crate::{ItemType, Space, Specialisation};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gpu {
+    /// The most local memory that a block can have.
+    pub local_bytes: u64,
+    /// Whether a thread makes progress while another in its warp waits for it.
+    pub independent_threads: bool,
+}
+
+/// How a variant's launches become a GPU's blocks and threads. Arrays are indexed by the kernel's axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blocks {
+    /// The axis of each of the hardware's dimensions. Threads that are adjacent along the first run together.
+    pub order: [u8; 3],
+    /// The threads of a block. `None` if each launch's groups decide.
+    pub threads: Option<[u64; 3]>,
+    /// The items of a thread. They lie a block apart, so that adjacent threads still touch adjacent elements.
+    pub rows: [u8; 3],
+    /// Whether a few blocks take all the tiles in turn, instead of there being a block for each tile.
+    pub persistent: bool,
+    /// Whether every array starts at a multiple of [`Self::ALIGNMENT`].
+    pub aligned: bool,
+}
+
+impl Blocks {
+    /// That of the widest load.
+    pub const ALIGNMENT: u64 = 16;
+    /// A range of this many items fills a large GPU even with several of them to a thread.
+    pub const CROWD: u64 = 1 << 20;
+    /// The most blocks of a persistent launch: about as many as a large GPU holds at once.
+    pub(crate) const RESIDENT: u64 = 1024;
+
+    /// The global and local ranges of the threads that run a range of items, with the fastest dimension last.
+    pub fn launch(&self, global: &[u64], group: Option<[u64; 3]>) -> ([u64; 3], [u64; 3]) {
+        let (rank, threads) = (global.len(), self.threads.or(group).unwrap_or([1; 3]));
+        let tiles = |axis: usize| global[axis].div_ceil(threads[axis] * u64::from(self.rows[axis]));
+        let (mut all, mut block) = ([1; 3], [1; 3]);
+        for (dimension, axis) in self.order[..rank].iter().map(|&axis| usize::from(axis)).enumerate() {
+            let blocks = match (self.persistent, dimension) {
+                (false, _) => tiles(axis),
+                (true, 0) => (0..rank).map(tiles).product::<u64>().min(Self::RESIDENT),
+                (true, _) => 1,
+            };
+            (all[rank - 1 - dimension], block[rank - 1 - dimension]) =
+                (blocks * threads[axis], threads[axis]);
+        }
+        (all, block)
+    }
+}
+
+const WARP: u64 = 32;
+/// The threads in a block of a plain range, and the most of them along the third dimension.
+const THREADS: u64 = 256;
+const MAX_DEPTH: u64 = 64;
+/// A thread of a plain range takes two items, or four if they cost no more than this, in additions.
+/// More would gain little, and each takes as long to compile as the first.
+const LIGHT: usize = 64;
+/// The most items of a thread in a group.
+const GROUP_ROWS: u64 = 4;
+/// The most instructions in all of a thread's items. More would run out of registers.
+const ROWS_BUDGET: usize = 1024;
+
+/// The axis along which the fewest accesses are scattered. `program` is not yet narrowed, which hides strides.
+pub(crate) fn choose_axis(program: &Program, item: ItemType) -> u8 {
+    let scattered = |&axis: &u8| {
+        let (variance, mut count) = (Variance::new(program, axis), 0);
+        program.body.walk(&mut |inst| {
+            if let Inst::Do(_, effect) = inst
+                && let Some(access) = effect.access()
+                && program.memory(access.mem).space == Space::Global
+            {
+                count += usize::from(variance.stride(access.index).is_none_or(|stride| stride.abs() > 2));
+            }
+        });
+        count
+    };
+    // A group's limits differ by dimension, and were checked in the order in which it was given.
+    let last = item.rank - 1;
+    if item.grouped || last == 0 { last } else { (0..item.rank).rev().min_by_key(scattered).unwrap_or(last) }
+}
+
+pub(crate) fn choose_blocks(
+    program: &Program,
+    kernel: &Specialisation,
+    facts: &Facts,
+    gpu: Gpu,
+    fastest: u8,
+) -> Blocks {
+    let item = kernel.item;
+    let mut order = [fastest; 3];
+    order[1..]
+        .iter_mut()
+        .zip((0..item.rank).rev().filter(|&axis| axis != fastest))
+        .for_each(|(slot, axis)| *slot = axis);
+    let axes: Vec<_> = order[..item.rank.into()].iter().map(|&axis| usize::from(axis)).collect();
+    let extents = [0, 1, 2].map(|axis| if axis < item.rank { extent(facts, item, axis) } else { Some(1) });
+
+    let room = if facts.has(Flag::Crowded) && suits_rows(program, kernel) {
+        (ROWS_BUDGET / program.body.size().max(1)).max(1) as u64
+    } else {
+        1
+    };
+    let (threads, rows) = match extents {
+        _ if !item.grouped && kernel.spins && !gpu.independent_threads => (Some([1; 3]), [1; 3]),
+        _ if !item.grouped => {
+            let work: usize = program.body.insts.iter().map(|inst| cost(program, inst)).sum();
+            let (threads, rows) = for_range(&axes, extents, room.min(if work <= LIGHT { 4 } else { 2 }));
+            (Some(threads), rows)
+        }
+        [Some(a), Some(b), Some(c)] => {
+            let (threads, rows) = for_group(&axes, [a, b, c], room.min(GROUP_ROWS));
+            (Some(threads), rows)
+        }
+        _ => (None, [1; 3]),
+    };
+    Blocks { order, threads, rows, persistent: false, aligned: facts.has(Flag::Aligned) }
+}
+
+/// Whether a thread gains from running several items in lockstep. It then has more loads in flight, and
+/// makes those that they share once. But a loop that they leave at different times keeps them all waiting.
+fn suits_rows(program: &Program, kernel: &Specialisation) -> bool {
+    let (variance, mut diverges) = (Variance::new(program, 0), false);
+    program.body.walk(&mut |inst| {
+        diverges |= matches!(inst, Inst::Loop(repeat) if !variance.is_uniform(repeat.cond))
+    });
+    let is_private = |effect: &Effect| {
+        effect.access().is_some_and(|access| program.memory(access.mem).space == Space::Private)
+    };
+    !(diverges || kernel.spins || kernel.prints || program.body.any_effect(is_private))
+}
+
+/// A block that is a warp wide, and wider only if the range is too flat to fill it. An extent that is not
+/// known is taken to be long.
+fn for_range(axes: &[usize], extents: [Option<u64>; 3], room: u64) -> ([u64; 3], [u8; 3]) {
+    let fit = |axis: usize, most: u64| extents[axis].map_or(most, |extent| extent.clamp(1, most));
+    let mut threads = [1; 3];
+    for (&axis, most) in axes.iter().zip([WARP, THREADS, MAX_DEPTH]) {
+        threads[axis] = fit(axis, most.min(THREADS / threads.iter().product::<u64>()));
+    }
+    threads[axes[0]] = fit(axes[0], threads[axes[0]] * (THREADS / threads.iter().product::<u64>()));
+    let mut rows = [1; 3];
+    if let Some(&axis) = axes[1..].iter().chain(&axes[..1]).find(|&&axis| extents[axis].is_none()) {
+        rows[axis] = 1 << room.ilog2();
+    }
+    (threads, rows)
+}
+
+/// Halves the group, again and again, while it is still whole warps. The fastest axis is halved last, so
+/// that a warp's accesses stay adjacent.
+fn for_group(axes: &[usize], mut threads: [u64; 3], room: u64) -> ([u64; 3], [u8; 3]) {
+    let mut rows = [1; 3];
+    for _ in 0..room.ilog2() {
+        let Some(&axis) = axes.iter().rfind(|&&axis| threads[axis].is_multiple_of(2)) else { break };
+        if !threads.iter().product::<u64>().is_multiple_of(2 * WARP) {
+            break;
+        }
+        threads[axis] /= 2;
+        rows[axis] *= 2;
+    }
+    (threads, rows)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_fits_the_shape_of_the_range() {
+        let one = Some(1);
+        assert_eq!(for_range(&[0], [None, one, one], 4), ([256, 1, 1], [4, 1, 1]));
+        assert_eq!(for_range(&[1, 0], [None, None, one], 3), ([8, 32, 1], [2, 1, 1]));
+        assert_eq!(for_range(&[1, 0], [None, Some(3), one], 1), ([85, 3, 1], [1; 3]));
+        assert_eq!(for_range(&[1, 0], [Some(3), None, one], 4), ([3, 64, 1], [1, 4, 1]));
+        assert_eq!(for_range(&[2, 1, 0], [None, one, one], 1), ([64, 1, 1], [1; 3]));
+    }
+
+    #[test]
+    fn a_group_stays_whole_warps() {
+        assert_eq!(for_group(&[0], [256, 1, 1], 8), ([32, 1, 1], [8, 1, 1]));
+        assert_eq!(for_group(&[0], [192, 1, 1], 8), ([96, 1, 1], [2, 1, 1]));
+        assert_eq!(for_group(&[0], [100, 1, 1], 8), ([100, 1, 1], [1; 3]));
+        assert_eq!(for_group(&[1, 0], [16, 16, 1], 8), ([2, 16, 1], [8, 1, 1]));
+    }
+
+    #[test]
+    fn a_launch_covers_the_range() {
+        let (threads, rows) = (Some([32, 8, 1]), [1, 4, 1]);
+        let blocks = Blocks { order: [0, 1, 0], threads, rows, persistent: false, aligned: false };
+        assert_eq!(blocks.launch(&[33, 100], None), ([32, 64, 1], [8, 32, 1]));
+        let persistent = Blocks { persistent: true, ..blocks };
+        assert_eq!(persistent.launch(&[33, 100], None), ([8, 8 * 32, 1], [8, 32, 1]));
+        assert_eq!(persistent.launch(&[1 << 20, 100], None).0, [8, 1024 * 32, 1]);
+    }
+}
