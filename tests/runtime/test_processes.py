@@ -184,7 +184,7 @@ def resident_after(rounds):
         sy.call_kernel_async(store, sy.Range(1), [], a, 0)
         store[1](a, 1)
     return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-before = resident_after(2000)
-print(resident_after(20000) - before)
+# The allocator grows in rare steps, but a leak shows in every stretch.
+print(np.diff([resident_after(5000) for _ in range(4)]).min())
 """
-    assert int(run(source, device).stdout) < 1 << 20
+    assert int(run(source, device).stdout) < 5000 * 16
