@@ -15,5 +15,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     runtime::register(module)?;
     // Exit hooks run in reverse, and launches must stop before the runtime waits for its queues.
     kernel::register(module)?;
-    module.add("__version__", env!("CARGO_PKG_VERSION"))
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    // PyO3 lists every name here, but nothing in a private module is public.
+    module.delattr("__all__")
 }
