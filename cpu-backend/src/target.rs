@@ -15,7 +15,7 @@ use crate::{Error, Host, vector_function};
 
 impl Host {
     /// `SYCLONE_VECTOR_WIDTH` overrides the cost model's choice of lanes.
-    pub fn machine(&self) -> Result<Machine> {
+    pub fn machine(&self, threads: u64) -> Result<Machine> {
         let forced =
             std::env::var_os("SYCLONE_VECTOR_WIDTH").filter(|width| !width.is_empty()).map(|width| {
                 let lanes = width
@@ -26,7 +26,11 @@ impl Host {
                     Error(format!("SYCLONE_VECTOR_WIDTH must be 1, 2, 4, 8 or 16, but it is {width:?}"))
                 })
             });
-        Ok(Machine::Cpu(Cpu { lanes: (self.vector_bytes / 4) as u8, forced_lanes: forced.transpose()? }))
+        Ok(Machine::Cpu(Cpu {
+            lanes: (self.vector_bytes / 4) as u8,
+            threads,
+            forced_lanes: forced.transpose()?,
+        }))
     }
 
     /// Applies `function` to `count` lanes from `first` on, with the widest routine that the C library has.

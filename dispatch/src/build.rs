@@ -71,7 +71,7 @@ impl BackEnd {
 
     pub fn variant(self, typed: &Specialisation, facts: &Facts) -> Result<Variant> {
         let machine = match self {
-            Self::Native => cpu_backend::Host::get()?.machine()?,
+            Self::Native => cpu_backend::Host::get()?.machine(runtime::thread_count()? as u64)?,
             Self::Spirv => Machine::Device,
             Self::SpirvGpu(gpu) | Self::Ptx { gpu, .. } => Machine::Gpu(gpu),
         };
@@ -139,7 +139,7 @@ pub(crate) fn build(
                 cost: CostEstimate::default(),
             }
         } else {
-            Code::Device(DeviceCode::new(bytes, variant.blocks, queue)?)
+            Code::Device(DeviceCode::new(bytes, variant.blocks, typed.loops, queue)?)
         })
     };
     // An entry that does not load, as when a library has gone, is a miss like any other.

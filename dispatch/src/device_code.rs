@@ -19,6 +19,7 @@ pub(crate) struct DeviceCode {
     /// SPIR-V, PTX, or the driver's own binary.
     bytes: Vec<u8>,
     pub blocks: Option<Blocks>,
+    loops: bool,
     loaded: Mutex<Vec<Arc<Loaded>>>,
 }
 
@@ -37,8 +38,8 @@ pub(crate) struct DeviceStatus {
 }
 
 impl DeviceCode {
-    pub fn new(bytes: Vec<u8>, blocks: Option<Blocks>, queue: &Queue) -> Result<Self> {
-        let code = Self { bytes, blocks, loaded: Mutex::default() };
+    pub fn new(bytes: Vec<u8>, blocks: Option<Blocks>, loops: bool, queue: &Queue) -> Result<Self> {
+        let code = Self { bytes, blocks, loops, loaded: Mutex::default() };
         code.loaded(queue)?;
         Ok(code)
     }
@@ -71,6 +72,9 @@ impl DeviceCode {
         };
         let loaded =
             Arc::new(Loaded { kernel: program.kernel(ENTRY)?, program, queue: own, idle: Mutex::default() });
+        if !self.loops {
+            loaded.kernel.declare_loop_free();
+        }
         let mut all = lock(&self.loaded);
         all.insert(0, loaded.clone());
         all.truncate(MAX_CONTEXTS);

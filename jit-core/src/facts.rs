@@ -1,7 +1,7 @@
 //! What one launch shows that a C compiler could not know, and that a variant may be built for.
 
 use crate::analysis::{self, Claims, Interval, Reduction};
-use crate::ir::{Effect, Inst, Memory, Op, Origin, Program, Scalar, Value};
+use crate::ir::{Effect, Inst, MAX_INTERLEAVE, Memory, Op, Origin, Program, Scalar, Value};
 use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD};
 use crate::{ItemType, Layout, Space};
 
@@ -11,6 +11,7 @@ const SMALL_EXTENT: u64 = 32;
 const LARGE: u64 = 4096;
 /// Arrays of this many bytes in all do not stay in a CPU's caches.
 const STREAMING_BYTES: u64 = 40 << 20;
+const FEW_ITEMS: u64 = 256;
 const LONG_ROW: u64 = 2048;
 /// Every tile's extent divides this.
 const TILE_MULTIPLE: u64 = 64;
@@ -41,6 +42,8 @@ pub(crate) enum Flag {
     Disjoint,
     /// The launch is large enough to pay for a longer compile.
     Large,
+    /// It is large only in its arrays, and has too few items to share out in wide tiles.
+    FewItems,
     /// Its arrays together are larger than a CPU's caches.
     Streaming,
     /// Also, its range is long along this axis.
@@ -95,7 +98,7 @@ pub(crate) struct Observer {
 #[derive(Clone, Copy, Debug)]
 enum Pin {
     Always,
-    /// When it is this stride of one element.
+    /// When it is a stride of a few elements of this size.
     Unit(u64),
     Small,
 }
@@ -148,6 +151,7 @@ impl Flag {
             Self::Disjoint => 0,
             Self::WholeTiles(axis) => 1 + usize::from(axis),
             Self::Large => 4,
+            Self::FewItems => 9,
             Self::Streaming => 5,
             Self::LongRows(axis) => 6 + usize::from(axis),
             Self::Aligned => 14,
@@ -160,7 +164,7 @@ impl Flag {
 
 impl Flags {
     /// The flags that only guide tuning. Code built with them is right for any launch.
-    const ADVICE: u64 = 0b11111 << 4;
+    const ADVICE: u64 = 0b111111 << 4;
 
     fn set(&mut self, flag: Flag, holds: bool) {
         self.0 |= if holds { flag.bit() } else { 0 };
@@ -176,7 +180,6 @@ impl Observer {
             ItemType { grouped: true, .. } => {
                 (0..3).map(|axis| ((LOCAL_RANGE_WORD + axis) as u32, Pin::Always)).collect()
             }
-            ItemType { rank: 1, .. } => Vec::new(),
             ItemType { .. } => ranges[0].clone().map(|word| (word, Pin::Small)).collect(),
         };
         let (decisive, shaping) = (decisive_values(program), shaping_values(program));
@@ -231,7 +234,10 @@ impl Observer {
             let pins = self.pins.iter().map(|&(word, pin)| (word, words[word as usize], pin));
             let applies = |&(_, bits, pin): &(u32, u64, Pin)| match pin {
                 Pin::Always => true,
-                Pin::Unit(size) => bits == size,
+                Pin::Unit(size) => {
+                    bits == size
+                        || (with_small && (bits as i64).unsigned_abs() <= size * MAX_INTERLEAVE as u64)
+                }
                 Pin::Small => with_small && bits <= SMALL_EXTENT,
             };
             pins.filter(applies).map(|(word, bits, _)| (word, bits)).collect()
@@ -284,6 +290,7 @@ impl Observer {
         let large =
             eager || program.memories.iter().copied().map(elements).chain([items]).any(|size| size >= LARGE);
         flags.set(Flag::Large, large);
+        flags.set(Flag::FewItems, !eager && items <= FEW_ITEMS);
         let holds = Facts { pinned: pinned(true), claims, flags: Flags(flags.0 | Flags::ADVICE) };
         let wanted = if large {
             Facts { flags, ..holds.clone() }

@@ -13,7 +13,7 @@ use crate::{ItemType, Specialisation, tiling};
 #[derive(Clone, Copy, Debug)]
 pub enum Machine {
     Cpu(Cpu),
-    /// One that runs each work-item as a thread of its own, or has a driver that makes it look so.
+    /// A CPU behind a driver, which does its own vectorising.
     Device,
     Gpu(Gpu),
 }
@@ -22,6 +22,7 @@ pub enum Machine {
 pub struct Cpu {
     /// The number of float32 values in a vector register.
     pub lanes: u8,
+    pub threads: u64,
     /// A width to use whatever the cost model says.
     pub forced_lanes: Option<u8>,
 }
@@ -56,7 +57,8 @@ impl Specialisation {
                     tiling.lanes == 1 || variance.stride(value).is_some() || addresses[value.index()]
                 };
                 let program = passes::narrow(&program, &claims, &stays);
-                let (program, tiling) = self.for_cpu(optimise(program, aliasing), facts, aliasing, tiling);
+                let (program, tiling) =
+                    self.for_cpu(optimise(program, aliasing), facts, aliasing, cpu, tiling);
                 (program, [0, 1, 2].map(|axis| tiling.extent(axis)))
             }
             Machine::Device => {
@@ -64,7 +66,7 @@ impl Specialisation {
                 let variance = Variance::new(&program, self.item.rank - 1);
                 let addresses = analysis::addresses(&program, |value| variance.is_affine(value));
                 let program = passes::narrow(&program, &claims, &|value| addresses[value.index()]);
-                let mut program = optimise(program, aliasing);
+                let mut program = passes::unfuse_in_divergent_loops(&optimise(program, aliasing));
                 passes::mark_long_loops(&mut program, false);
                 let reporting = Reporting::for_device(&program);
                 (passes::report_faults(&self.for_device(program, reporting), reporting), [1; 3])
@@ -95,12 +97,17 @@ impl Specialisation {
         mut program: Program,
         facts: &Facts,
         aliasing: Aliasing,
+        cpu: Cpu,
         tiling: Tiling,
     ) -> (Program, Tiling) {
         let (barriers, vectors) = (program.body.any_effect(Effect::is_barrier), tiling.lanes > 1);
         let thorough = facts.has(Flag::Large) && vectors && !barriers;
         program = passes::inline_elementary(&program);
-        let tiling = tiling::choose_rows(&program, self, facts, tiling);
+        if vectors {
+            program = passes::fold_breaks(&program, tiling.axis);
+            passes::prune(&mut program);
+        }
+        let tiling = tiling::choose_rows(&program, self, facts, cpu, tiling);
         if vectors {
             let unmask = if thorough {
                 tiling::choose_unmasking(&program, self.item, facts, &tiling)
@@ -210,7 +217,7 @@ impl Variant {
 fn optimise(mut program: Program, aliasing: Aliasing) -> Program {
     passes::prune(&mut program);
     let program = passes::private_to_registers(passes::unroll(program));
-    let mut program = passes::reuse_loads(&program, aliasing);
+    let mut program = passes::reuse_loads(&passes::accumulate_in_registers(program, aliasing), aliasing);
     passes::prune(&mut program);
     program
 }

@@ -22,6 +22,7 @@ pub struct Specialisation {
     /// Whether an item may wait for another, in a loop around an atomic.
     pub spins: bool,
     pub prints: bool,
+    pub loops: bool,
     observer: Observer,
 }
 
@@ -55,6 +56,7 @@ impl Specialisation {
             written,
             private_bytes: private.fold(0, u64::saturating_add),
             spins: spins(program),
+            loops: program.body.has_loop(),
             prints: program.body.any_effect(|effect| matches!(effect, Effect::Print { .. })),
             observer: Observer::new(program, signature.item),
             body,

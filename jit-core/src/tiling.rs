@@ -2,7 +2,7 @@
 
 use crate::analysis::{self, Reduction, Variance};
 use crate::facts::{Facts, Flag};
-use crate::ir::{Access, Block, Effect, Inst, MAX_INTERLEAVE, Program, Value, deeper};
+use crate::ir::{Access, AtomicOp, Block, Effect, Inst, MAX_INTERLEAVE, Program, Type, Value, deeper};
 use crate::passes::{Tiling, Unmask};
 use crate::pipeline::Cpu;
 use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD};
@@ -15,7 +15,7 @@ const GATHERED_LANE: f64 = 3.0;
 /// The same where the lanes are evenly spaced, and so can often be read in chunks.
 const STRIDED_LANE: f64 = 1.0;
 /// The most vectors in a tile that is a whole group, and the most instructions in all of them.
-const GROUP_ROWS: u64 = 16;
+const GROUP_ROWS: u64 = 32;
 const GROUP_BUDGET: usize = 4096;
 /// The most instructions in all the rows of any other tile, and the most registers that their loops may carry.
 const ROWS_BUDGET: usize = 600;
@@ -42,12 +42,18 @@ pub fn choose_lanes(program: &Program, kernel: &Specialisation, facts: &Facts, c
     }
     let copied = &kernel.reductions(facts, Flag::CheapCopy);
     let estimate = |axis, lanes: u64| {
-        Estimate { program, variance: Variance::hopeful(program, axis), lanes: lanes as f64, copied }
+        Estimate { program, variance: Variance::hopeful(program, axis), lanes: lanes as f64, cpu, copied }
             .block(&program.body)
     };
+    // A vector is one register of the type that most of the work is in.
+    let mut widest = u64::from(if is_mostly_wide(program) { cpu.lanes / 2 } else { cpu.lanes });
+    if let (Some(items), ItemType { rank: 1, grouped: false }) = (extent(facts, item, 0), item) {
+        // A few items, in a large launch: each thread should get some.
+        widest = widest.min(1 << items.div_ceil(cpu.threads).max(1).ilog2());
+    }
     let candidates = (0..item.rank).rev().map(|axis| {
         let extent = extent(facts, item, axis).unwrap_or(u64::MAX >> 1).max(1);
-        let lanes = u64::from(cpu.forced_lanes.unwrap_or(cpu.lanes)).min(extent.next_power_of_two());
+        let lanes = cpu.forced_lanes.map_or(widest, u64::from).min(extent.next_power_of_two());
         let filled = extent as f64 / extent.next_multiple_of(lanes) as f64;
         (Tiling { axis, lanes: lanes as u8, ..single }, estimate(axis, lanes) / (lanes as f64 * filled))
     });
@@ -56,8 +62,20 @@ pub fn choose_lanes(program: &Program, kernel: &Specialisation, facts: &Facts, c
 }
 
 /// Chooses how many vectors run side by side, and whether the group is split at its barriers.
-pub fn choose_rows(program: &Program, kernel: &Specialisation, facts: &Facts, mut tiling: Tiling) -> Tiling {
+pub fn choose_rows(
+    program: &Program,
+    kernel: &Specialisation,
+    facts: &Facts,
+    cpu: Cpu,
+    mut tiling: Tiling,
+) -> Tiling {
     let (item, survey) = (kernel.item, Survey::of(program, tiling.axis));
+    let carried = survey
+        .carried
+        .iter()
+        .map(|types| types.iter().map(|ty| cpu.registers(ty.scalar.times(tiling.lanes))).sum())
+        .max()
+        .unwrap_or(0);
     let room = [0, 1, 2].map(|axis| {
         let lanes = if axis == tiling.axis { tiling.lanes.into() } else { 1 };
         if axis < item.rank {
@@ -70,13 +88,16 @@ pub fn choose_rows(program: &Program, kernel: &Specialisation, facts: &Facts, mu
         // With the whole group in one tile, values stay in registers across its barriers.
         let rows = room.into_iter().fold(1, u64::saturating_mul);
         if rows == 1
-            || (rows <= GROUP_ROWS && rows as usize * survey.size <= GROUP_BUDGET && tiling.lanes > 1)
+            || (rows <= GROUP_ROWS
+                && rows as usize * carried <= CARRIED_BUDGET
+                && rows as usize * survey.size <= GROUP_BUDGET
+                && tiling.lanes > 1)
         {
             return Tiling { rows: room.map(|rows| rows as u8), ..tiling };
         }
         tiling.splits = true;
     }
-    if tiling.lanes == 1 {
+    if tiling.lanes == 1 || (facts.has(Flag::FewItems) && !item.grouped) {
         return tiling;
     }
     let grow = |tiling: &mut Tiling, axis: u8, most: u8| {
@@ -86,7 +107,7 @@ pub fn choose_rows(program: &Program, kernel: &Specialisation, facts: &Facts, mu
             rows <= most
                 && u64::from(rows) <= room[usize::from(axis)]
                 && all * survey.size <= ROWS_BUDGET
-                && all * survey.carried <= CARRIED_BUDGET
+                && all * carried <= CARRIED_BUDGET
         };
         tiling.rows[usize::from(axis)] = [16, 8, 4, 2].into_iter().find(suits).unwrap_or(1);
     };
@@ -104,9 +125,9 @@ pub fn choose_rows(program: &Program, kernel: &Specialisation, facts: &Facts, mu
         }
     }
     // Independent vectors hide latency, unless each lane is a stream that the processor must follow.
-    if survey.carried > 0 && !survey.strided.iter().any(|(_, looped)| *looped) {
+    if (carried > 0 || !survey.looped_loads.is_empty()) && !survey.strided.iter().any(|(_, looped)| *looped) {
         grow(&mut tiling, lane_axis, 4);
-    } else if survey.carried == 0 && survey.cost > LONG_CHAIN && facts.has(Flag::Large) {
+    } else if carried == 0 && survey.cost > LONG_CHAIN && facts.has(Flag::Large) {
         grow(&mut tiling, lane_axis, 2);
     }
     tiling
@@ -134,6 +155,27 @@ pub fn choose_unmasking(program: &Program, item: ItemType, facts: &Facts, tiling
     }
 }
 
+/// Whether more of the floats and the loaded values are 64 bits wide than are not.
+fn is_mostly_wide(program: &Program) -> bool {
+    let mut balance = 0;
+    program.body.walk(&mut |inst| {
+        let counts = |value: &&Value| program.ty(**value).scalar.is_float() || matches!(inst, Inst::Do(..));
+        balance += inst
+            .results()
+            .iter()
+            .filter(counts)
+            .map(|&value| if program.ty(value).scalar.bytes() == 8 { 1 } else { -1 })
+            .sum::<i64>();
+    });
+    balance > 0
+}
+
+impl Cpu {
+    fn registers(self, ty: Type) -> usize {
+        (ty.scalar.bytes() * usize::from(ty.lanes)).div_ceil(4 * usize::from(self.lanes))
+    }
+}
+
 /// The number of items along an axis, if the variant is built for it.
 pub fn extent(facts: &Facts, item: ItemType, axis: u8) -> Option<u64> {
     facts.word(if item.grouped { LOCAL_RANGE_WORD } else { GLOBAL_RANGE_WORD } + usize::from(axis))
@@ -144,8 +186,8 @@ pub fn extent(facts: &Facts, item: ItemType, axis: u8) -> Option<u64> {
 struct Survey {
     size: usize,
     cost: usize,
-    /// The most vector registers that any loop carries.
-    carried: usize,
+    /// For each loop, the types of the vectors that it carries.
+    carried: Vec<Vec<Type>>,
     /// The accesses whose lanes are evenly but widely spaced, and whether each is in a loop.
     strided: Vec<(Access, bool)>,
     /// The vector loads from global memory that are in loops.
@@ -166,9 +208,7 @@ impl Survey {
             self.size += if matches!(inst, Inst::Do(_, Effect::Atomic { .. })) { 16 } else { 1 };
             if let Inst::Loop(repeat) = inst {
                 let vectors = repeat.params.iter().filter(|&&param| variance.stride(param).is_none());
-                self.carried = self
-                    .carried
-                    .max(vectors.map(|&param| program.ty(param).scalar.bytes().div_ceil(4)).sum());
+                self.carried.push(vectors.map(|&param| program.ty(param)).collect());
             } else if let Inst::Do(result, Effect::Load(access) | Effect::Store(access, _)) = inst
                 && program.memory(access.mem).space == Space::Global
             {
@@ -192,6 +232,7 @@ struct Estimate<'a> {
     program: &'a Program,
     variance: Variance,
     lanes: f64,
+    cpu: Cpu,
     /// The arrays whose atomics go to the thread's own copy.
     copied: &'a [Reduction],
 }
@@ -205,11 +246,8 @@ impl Estimate<'_> {
         let inner: f64 = inst.blocks().map(|block| self.block(block)).sum();
         match inst {
             Inst::Let(value) => {
-                let registers = if self.varies(*value) && self.program.ty(*value).scalar.bytes() == 8 {
-                    2.0
-                } else {
-                    1.0
-                };
+                let lanes = if self.varies(*value) { self.lanes as u8 } else { 1 };
+                let registers = self.cpu.registers(self.program.ty(*value).scalar.times(lanes)) as f64;
                 self.program.expr(*value).map_or(0.0, |expr| expr.op.cost() as f64 * registers)
             }
             Inst::Do(result, Effect::Atomic { op, access, .. }) => {
@@ -218,7 +256,9 @@ impl Estimate<'_> {
                 let one = if own { 3.0 } else { 40.0 };
                 match self.variance.stride(access.index) {
                     _ if self.lanes == 1.0 => one,
-                    Some(0) if result.is_none() && op.commutes() => one + 2.0 * self.lanes.log2(),
+                    Some(0) if *op == AtomicOp::Add || (result.is_none() && op.commutes()) => {
+                        one + 2.0 * self.lanes.log2()
+                    }
                     Some(1) if own => one,
                     _ => self.lanes * (one + 6.0),
                 }

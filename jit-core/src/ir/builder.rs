@@ -210,12 +210,6 @@ impl Builder {
         self.binary(Op::Or, a, b)
     }
 
-    /// `x`, if `value` is the bool `not x`.
-    pub fn negated(&self, value: Value) -> Option<Value> {
-        let [a, b, _] = self.operands_of(value, Op::Xor)?;
-        (self.ty(a).scalar == Scalar::Bool && self.truth(b) == Some(true)).then_some(a)
-    }
-
     // Effects.
 
     pub fn effect(&mut self, effect: Effect, ty: Option<Type>) -> Option<Value> {
@@ -335,6 +329,9 @@ impl Builder {
         let merge = |(a, b)| {
             if a == b {
                 return a;
+            }
+            if self.ty(a) == Scalar::Bool.into() && self.truth(a).is_some() && self.truth(b).is_some() {
+                return self.select(branch.cond, a, b);
             }
             let result = self.fresh(self.ty(a));
             branch.then.yields.push(a);

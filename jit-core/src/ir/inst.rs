@@ -228,6 +228,12 @@ impl Block {
         self.insts.iter().any(|inst| inst.any_effect(test))
     }
 
+    pub fn has_loop(&self) -> bool {
+        self.insts.iter().any(|inst| {
+            matches!(inst, Inst::Loop(_)) || inst.blocks().any(|block| deeper(|| block.has_loop()))
+        })
+    }
+
     /// The number of instructions, nested ones included.
     pub fn size(&self) -> usize {
         let mut count = 0;

@@ -157,6 +157,12 @@ impl Program {
         self.bits(value).map(|bits| bits != 0)
     }
 
+    /// `x`, if `value` is the bool `not x`.
+    pub fn negated(&self, value: Value) -> Option<Value> {
+        let [a, b, _] = self.operands_of(value, Op::Xor)?;
+        (self.ty(a).scalar == Scalar::Bool && self.truth(b) == Some(true)).then_some(a)
+    }
+
     /// Whether `value` has no operands. Such a value stands in no block and is available everywhere.
     pub fn is_leaf(&self, value: Value) -> bool {
         self.expr(value).is_some_and(|expr| expr.op.arity() == 0)

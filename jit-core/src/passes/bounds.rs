@@ -111,9 +111,7 @@ impl<'a> Cheapener<'a> {
     }
 
     fn is_worth_copying(&self, inst: &Inst, repeat: &Loop) -> bool {
-        let mut nested = false;
-        repeat.body.walk(&mut |inner| nested |= matches!(inner, Inst::Loop(_)));
-        !nested && repeat.body.size() <= MAX_SIZE && !inst.has_barrier()
+        !repeat.body.has_loop() && repeat.body.size() <= MAX_SIZE && !inst.has_barrier()
     }
 
     fn repeat(&mut self, inst: &'a Inst, repeat: &'a Loop) {

@@ -1,8 +1,11 @@
-//! Writes out float32 `exp` and `log`, for which a call costs a CPU as much as the function itself.
+//! Writes out the functions for which a call costs a CPU as much as the function itself: float32
+//! `exp` and `log`, and `fmod`.
 //!
-//! Both are within 2 ulp. The polynomials are Chebyshev fits over the reduced arguments' ranges.
+//! The first two are within 2 ulp. The polynomials are Chebyshev fits over the reduced arguments' ranges.
 
-use crate::ir::{Builder, Copier, Inst, MathFn, Mode, Op, Program, Rewrite, Scalar, Value, copier_field};
+use crate::ir::{
+    Builder, Copier, Expr, Inst, MathFn, Mode, Op, Program, Rewrite, Scalar, Value, copier_field,
+};
 
 /// `(exp(r) - 1 - r) / r**2` for `|r| <= ln(2) / 2`, highest power first.
 const EXP: [f64; 5] = [0.001392625, 0.008363233, 0.041666552, 0.16666576, 0.5];
@@ -27,13 +30,19 @@ impl<'a> Rewrite<'a> for Inliner<'a> {
 
     fn inst(&mut self, inst: &'a Inst) {
         let &Inst::Let(value) = inst else { return self.copy(inst) };
-        let called = self.cx.old.expr(value).filter(|_| self.cx.old.ty(value).scalar == Scalar::F32);
-        let (build, x): (fn(_, _) -> _, _) = match called.map(|expr| (expr.op, expr.args[0])) {
-            Some((Op::Math(MathFn::Exp), x)) => (exp, self.cx.value(x)),
-            Some((Op::Math(MathFn::Log), x)) => (log, self.cx.value(x)),
+        let Some(Expr { op: Op::Math(function), args: [x, y, _] }) = self.cx.old.expr(value) else {
+            return self.copy(inst);
+        };
+        let (x, single) = (self.cx.value(x), self.cx.old.ty(value).scalar == Scalar::F32);
+        let result = match function {
+            MathFn::Exp if single => exp(&mut self.cx.b, x),
+            MathFn::Log if single => log(&mut self.cx.b, x),
+            MathFn::Fmod => {
+                let y = self.cx.value(y);
+                fmod(&mut self.cx.b, x, y)
+            }
             _ => return self.copy(inst),
         };
-        let result = build(&mut self.cx.b, x);
         self.cx.bind(value, result);
     }
 }
@@ -75,6 +84,26 @@ fn log(b: &mut Builder, x: Value) -> Value {
     let normal = b.with_constant(Op::ULe, above_least, most - least);
     let special = b.not(normal);
     b.rarely(special, vec![result], |b| vec![b.unary(Op::Math(MathFn::Log), x)])[0]
+}
+
+/// Exact. While the quotient is an exact integer it is at most one too large, and a fused
+/// multiply-add gives the remainder without rounding.
+fn fmod(b: &mut Builder, x: Value, y: Value) -> Value {
+    let ty = b.ty(x);
+    let [size, divisor] = [x, y].map(|value| b.unary(Op::Math(MathFn::Fabs), value));
+    let ratio = b.binary(Op::FDiv, size, divisor);
+    let quotient = b.unary(Op::Math(MathFn::Trunc), ratio);
+    let negated = b.unary(Op::FNeg, quotient);
+    let (rest, zero) = (b.emit(Op::Math(MathFn::Fma), &[negated, divisor, size], ty), b.float(ty, 0.0));
+    let (overshot, back) = (b.binary(Op::FLt, rest, zero), b.binary(Op::FAdd, rest, divisor));
+    let rest = b.select(overshot, back, rest);
+    let result = b.binary(Op::Math(MathFn::Copysign), rest, x);
+    let digits = if ty.scalar == Scalar::F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
+    let limit = b.float(ty, 2f64.powi(digits as i32 - 1));
+    let (exact, finite) = (b.binary(Op::FLt, ratio, limit), b.binary(Op::FEq, rest, rest));
+    let usual = b.and(exact, finite);
+    let special = b.not(usual);
+    b.rarely(special, vec![result], |b| vec![b.binary(Op::Math(MathFn::Fmod), x, y)])[0]
 }
 
 /// `r + r**2 * polynomial(r)`.

@@ -1,8 +1,10 @@
 //! IR-to-IR passes. `pipeline` says in what order they run.
 
+mod accumulate;
 mod assume;
 mod batch;
 mod bounds;
+mod breaks;
 mod coalesce;
 mod converge;
 mod elementary;
@@ -21,13 +23,16 @@ mod split;
 mod streams;
 mod stretch;
 mod threads;
+mod unfuse;
 mod unroll;
 mod unwind;
 mod widen;
 
+pub use accumulate::accumulate_in_registers;
 pub use assume::assume;
 pub use batch::batch_loads;
 pub use bounds::cheapen_checks;
+pub use breaks::fold_breaks;
 pub use coalesce::coalesce;
 pub use converge::converge;
 pub use elementary::inline_elementary;
@@ -45,6 +50,7 @@ pub use shuffles::local_to_registers;
 pub use streams::mark_streams;
 pub use stretch::stretch_row_loops;
 pub use threads::{share_copies, to_threads};
+pub use unfuse::unfuse_in_divergent_loops;
 pub use unroll::unroll;
 pub use unwind::unwind;
 pub use widen::widen;

@@ -58,14 +58,17 @@ impl Tiling {
         })
     }
 
-    /// Opens the loops over a group's tiles, and the tile in them.
-    pub(super) fn open_group(&self, b: &mut Builder, item: ItemType) -> OpenTile {
+    /// Opens the loops over a group's tiles, and the tile in them. Tiles from `limit` on along the lanes are left out.
+    pub(super) fn open_group(&self, b: &mut Builder, item: ItemType, limit: Option<Value>) -> OpenTile {
         let zero = b.i64(0);
         let mut tile = OpenTile { origin: [zero; 3], loops: Vec::new() };
         for axis in self.order(item) {
             let extent = b.range(Coordinate::Local, axis);
             if b.bits(extent).is_none_or(|extent| extent > self.extent(axis)) {
-                let counting = b.open_count(zero..extent);
+                let end = limit
+                    .filter(|_| axis == self.axis)
+                    .map_or(extent, |limit| b.binary(Op::SMin, extent, limit));
+                let counting = b.open_count(zero..end);
                 tile.origin[usize::from(axis)] = counting.index;
                 tile.loops.push((counting, self.extent(axis) as i64));
             }
@@ -177,7 +180,7 @@ fn group(cx: &mut Copier<'_>, ids: [Value; 3], tiling: &Tiling, item: ItemType) 
     if tiling.splits {
         return split(cx, tiling, item);
     }
-    let tile = tiling.open_group(&mut cx.b, item);
+    let tile = tiling.open_group(&mut cx.b, item, None);
     cx.block(&program.body);
     tile.close(&mut cx.b);
 }

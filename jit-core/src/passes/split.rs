@@ -181,7 +181,8 @@ impl<'a> Splitter<'a, '_> {
 
     /// Runs `insts` for every item, and then passes each varying one of `incoming` to its `merged` value.
     fn stretch(&mut self, insts: &[&'a Inst], merged: &[Value], incoming: &[Value]) {
-        let tile = self.tiling.open_group(&mut self.cx.b, self.item);
+        let limit = self.limit(insts).filter(|_| merged.iter().all(|&value| self.variance.is_uniform(value)));
+        let tile = self.tiling.open_group(&mut self.cx.b, self.item, limit);
         let mut fetched = Vec::new();
         for inst in insts {
             inst.walk(&mut |inner| inner.each_use(self.cx.old, |value| self.fetch(value, &mut fetched)));
@@ -216,6 +217,19 @@ impl<'a> Splitter<'a, '_> {
             let new = self.cx.b.get(var);
             self.bind_uniform(&[value], &[new]);
         }
+    }
+
+    /// If the stretch is only `if lid < n: ...`, that `n`. The tiles past it have nothing to do.
+    fn limit(&mut self, insts: &[&Inst]) -> Option<Value> {
+        let (old, [Inst::If(branch)]) = (self.cx.old, insts) else { return None };
+        let [id, bound, _] = old.operands_of(branch.cond, Op::SLt)?;
+        let id = old.operands_of(id, Op::Trunc).map_or(id, |operands| operands[0]);
+        let only = branch.results.is_empty() && branch.otherwise.insts.is_empty();
+        (only && old.expr(id)?.op == Op::Id(self.tiling.axis) && self.homes[bound.index()] == Home::Group)
+            .then(|| {
+                let bound = self.cx.value(bound);
+                self.cx.b.cast(Op::SExt, bound, Scalar::I64)
+            })
     }
 
     /// Makes a value from an earlier stretch available in the open one.

@@ -63,8 +63,7 @@ impl Unroller<'_> {
             effect.access().is_some_and(|access| old.memory(access.mem).space == Space::Private)
         };
         let (private, size) = (inst.any_effect(is_private), repeat.head.size() + repeat.body.size() + 1);
-        let mut nested = false;
-        repeat.body.walk(&mut |inner| nested |= matches!(inner, Inst::Loop(_)));
+        let nested = repeat.body.has_loop();
         // Around another loop, unrolling only pays by making that one's bounds or indices constant.
         let budget = match (private, nested) {
             (true, false) => PRIVATE_BUDGET,

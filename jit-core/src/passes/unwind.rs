@@ -90,7 +90,7 @@ impl Unwinder<'_> {
     /// Makes a loop end once any of `flags` is set.
     fn stop_on(&mut self, repeat: &mut Loop, mut flags: Vec<Var>, before: &mut Vec<Inst>) {
         if repeat.head.any_effect(|effect| !matches!(effect, Effect::Get(_) | Effect::Set(..)))
-            || repeat.head.insts.iter().any(|inst| matches!(inst, Inst::Loop(_)))
+            || repeat.head.has_loop()
         {
             // The test must not run again after an exit, so it moves into the body.
             let failed = self.flag(before);

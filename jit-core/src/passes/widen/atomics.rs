@@ -21,6 +21,16 @@ impl Widener<'_> {
             let access = Access { guard: self.any([mask]), ..held };
             return self.update(Effect::Atomic { op, access, operands, sync }, None);
         }
+        if let (true, Some(0), AtomicOp::Add, Some(ty)) = (lanes > 1, stride, op, ty) {
+            // One addition for the row. Each lane's result is as if those before it had gone first.
+            let (own, through) = self.running_sums(operands[0], row, mask);
+            let last = self.cx.b.constant(Scalar::I32, u64::from(lanes) - 1);
+            let operands = vec![self.cx.b.emit(Op::Extract, &[through, last], ty)];
+            let access = Access { guard: self.any([mask]), ..held };
+            let first = self.update(Effect::Atomic { op, access, operands, sync }, Some(ty))?;
+            let (first, before) = (self.spread(first), self.cx.b.binary(Op::Sub, through, own));
+            return Some(self.cx.b.binary(Op::Add, first, before));
+        }
         if lanes == 1 || (stride == Some(1) && self.is_own(access)) {
             let operands = operands.iter().map(|&operand| self.vector(operand, row)).collect();
             return self.update(
@@ -29,6 +39,19 @@ impl Widener<'_> {
             );
         }
         self.lane_by_lane(effect, access.guard, ty, row, mask)
+    }
+
+    /// An integer operand in the running lanes, and its sum up to and including each lane.
+    fn running_sums(&mut self, operand: Value, row: usize, mask: Value) -> (Value, Value) {
+        let (values, lanes) = (self.vector(operand, row), self.tiling.lanes);
+        let b = &mut self.cx.b;
+        let zero = b.constant(b.ty(values), 0);
+        let own = b.select(mask, values, zero);
+        let sums = (0..lanes.ilog2()).fold(own, |sums, round| {
+            let shifted = b.pick([zero, sums], i16::from(lanes) - (1 << round), 1, lanes);
+            b.binary(Op::Add, sums, shifted)
+        });
+        (own, sums)
     }
 
     /// Combines the running lanes of an operand.

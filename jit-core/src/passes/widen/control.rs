@@ -2,7 +2,7 @@
 
 use super::{Mask, Rows, Widener};
 use crate::analysis::cost;
-use crate::ir::{Block, Effect, If, Inst, Loop, SiteId, Value};
+use crate::ir::{Block, Effect, If, Loop, SiteId, Value};
 
 /// A block that costs more than this is skipped when no item takes it. A cheaper one is run
 /// under its mask, as a branch that is hard to predict costs more.
@@ -63,12 +63,10 @@ impl<'a> Widener<'a> {
         (results, slots): (&[Value], &Slots),
         rare: bool,
     ) -> Vec<Value> {
-        let mut loops = false;
-        arm.walk(&mut |inst| loops |= matches!(inst, Inst::Loop(_)));
         let is_scalar_access =
             |effect: &Effect| effect.access().is_some_and(|access| self.stride(access.index) == Some(0));
         // With no item in it, a loop might never end, and a scalar access needs a test of its own.
-        let worth_skipping = loops
+        let worth_skipping = arm.has_loop()
             || (rare && !arm.insts.is_empty())
             || arm.any_effect(is_scalar_access)
             || arm.insts.iter().map(|inst| cost(self.cx.old, inst)).sum::<usize>() > SKIP_COST;
