@@ -155,7 +155,7 @@ pub fn choose_unmasking(program: &Program, item: ItemType, facts: &Facts, tiling
     }
 }
 
-/// Whether more of the floats and the loaded values are 64 bits wide than are not.
+/// Whether two thirds of the floats and the loaded values are 64 bits wide.
 fn is_mostly_wide(program: &Program) -> bool {
     let mut balance = 0;
     program.body.walk(&mut |inst| {
@@ -164,7 +164,7 @@ fn is_mostly_wide(program: &Program) -> bool {
             .results()
             .iter()
             .filter(counts)
-            .map(|&value| if program.ty(value).scalar.bytes() == 8 { 1 } else { -1 })
+            .map(|&value| if program.ty(value).scalar.bytes() == 8 { 1 } else { -2 })
             .sum::<i64>();
     });
     balance > 0

@@ -10,6 +10,7 @@ use std::{fmt, ptr, slice};
 use inkwell::attributes::Attribute;
 use inkwell::values::{AsValueRef, FunctionValue};
 use llvm_sys::core::*;
+use llvm_sys::prelude::LLVMUseRef;
 use llvm_sys::prelude::{LLVMBasicBlockRef, LLVMTypeRef, LLVMValueRef};
 use llvm_sys::{
     LLVMAtomicOrdering, LLVMAtomicRMWBinOp, LLVMFastMathFlags, LLVMIntPredicate, LLVMOpcode,
@@ -283,10 +284,23 @@ impl<'m> Value<'m> {
         unsafe { (!LLVMIsAConstantInt(self.0).is_null()).then(|| LLVMConstIntGetZExtValue(self.0)) }
     }
 
-    /// Whether a loop could pass this from one iteration to the next, in a register or in memory.
+    /// Whether a loop could pass this from one iteration to the next, in a register or in memory, as a
+    /// running sum or product. A value that one instruction takes twice, as in a square, is neither.
     pub fn is_carried(self) -> bool {
-        // SAFETY: both tests take any value.
-        unsafe { !LLVMIsAPHINode(self.0).is_null() || !LLVMIsALoadInst(self.0).is_null() }
+        // SAFETY: the tests take any value, and each use of an instruction has a user.
+        unsafe {
+            if LLVMIsAPHINode(self.0).is_null() && LLVMIsALoadInst(self.0).is_null() {
+                return false;
+            }
+            let present = |used: &LLVMUseRef| !used.is_null();
+            let uses = std::iter::successors(Some(LLVMGetFirstUse(self.0)).filter(present), |&used| {
+                Some(LLVMGetNextUse(used)).filter(present)
+            });
+            let mut users = rustc_hash::FxHashSet::default();
+            uses.map(|used| LLVMGetUser(used))
+                .filter(|&user| !LLVMIsABinaryOperator(user).is_null())
+                .all(|user| users.insert(user))
+        }
     }
 
     pub fn constant(self) -> Result<Constant<'m>, Error> {

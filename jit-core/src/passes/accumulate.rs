@@ -72,7 +72,10 @@ impl<'a> Rewrite<'a> for Accumulator<'a> {
                 };
                 if let Effect::Store(_, value) = self.cx.effect(effect) {
                     self.cx.b.set(var, value);
-                    return stores.then(|| self.copy(inst)).unwrap_or_default();
+                    if stores {
+                        self.copy(inst);
+                    }
+                    return;
                 }
                 let value = self.cx.b.get(var);
                 self.cx.bind_all(result.as_slice(), &[value]);

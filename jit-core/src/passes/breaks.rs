@@ -101,6 +101,15 @@ impl<'a> Folder<'a> {
 
         let values = self.cx.b.branch(cond, then, otherwise);
         let (mut nexts, forwards) = (values[1..=params.len()].to_vec(), values[params.len() + 1..].to_vec());
+        // If the test fails there is no next pass, so there is nothing to choose.
+        for next in &mut nexts {
+            *next = self
+                .cx
+                .b
+                .operands_of(*next, Op::Select)
+                .filter(|operands| operands[0] == cond)
+                .map_or(*next, |operands| operands[1]);
+        }
         // A parameter that only a break changed no longer changes.
         for (number, next) in nexts
             .iter_mut()

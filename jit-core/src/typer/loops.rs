@@ -7,7 +7,7 @@ use super::value::{Shape, Ty, Val};
 use super::variables::{Head, Updates};
 use super::{Result, Typer};
 use crate::ir::{Mem, Op, Scalar, Value};
-use crate::syntax::{Expr, Stmt};
+use crate::syntax::{Expr, ExprKind, Stmt};
 
 /// Passes in which a loop's types are worked out afresh. After these they may only widen.
 const FREE_PASSES: usize = 8;
@@ -61,6 +61,12 @@ impl<'a> Typer<'a> {
         };
         let counter = self.b.var(Scalar::I64);
         self.b.set(counter, start);
+        if let (ExprKind::Name(name), Some(Shape::Range)) = (&target.kind, sequence.shape()) {
+            // Saying now what the first pass will say lets a range that is never empty leave no doubt
+            // that its variable is assigned.
+            let entered = self.before(start, stop, step);
+            self.bind_if_unbound(name, Val::int64(start), entered);
+        }
         let current = std::cell::Cell::new(start);
         let test = &mut |typer: &mut Self| {
             current.set(typer.b.get(counter));

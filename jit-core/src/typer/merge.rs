@@ -107,6 +107,14 @@ impl Typer<'_> {
         Rc::make_mut(&mut self.env)[number] = Some(Rc::new(Binding::Value { value, assigned: None }));
     }
 
+    /// Gives a name that has no value yet one that counts only if `assigned`.
+    pub(super) fn bind_if_unbound(&mut self, name: &str, value: Val, assigned: Value) {
+        if let Some(number) = self.locals.number(name).filter(|&number| self.env[number].is_none()) {
+            let assigned = Some(assigned).filter(|&assigned| self.b.truth(assigned) != Some(true));
+            Rc::make_mut(&mut self.env)[number] = Some(Rc::new(Binding::Value { value, assigned }));
+        }
+    }
+
     pub(super) fn read_local(&mut self, number: usize) -> Result<Val> {
         let name = self.locals.name(number).clone();
         let message = || format!("`{name}` is read before it is assigned");

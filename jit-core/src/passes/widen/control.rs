@@ -2,7 +2,7 @@
 
 use super::{Mask, Rows, Widener};
 use crate::analysis::cost;
-use crate::ir::{Block, Effect, If, Loop, SiteId, Value};
+use crate::ir::{Block, Effect, If, Loop, Op, SiteId, Value};
 
 /// A block that costs more than this is skipped when no item takes it. A cheaper one is run
 /// under its mask, as a branch that is hard to predict costs more.
@@ -143,12 +143,20 @@ impl<'a> Widener<'a> {
             self.cx.b.select(running[row], new, old)
         };
         let after: Vec<_> = kept.0.iter().zip(forwards.into_iter().zip(before)).map(blend).collect();
+        // The part of the test that all items share, such as a limit on the trips, needs no mask.
+        let shared = self
+            .cx
+            .old
+            .operands_of(repeat.cond, Op::And)
+            .and_then(|[a, b, _]| [(a, b), (b, a)].into_iter().find(|&(shared, _)| self.agrees(shared)));
         let staying = self.each_row(|this, row| {
-            let cond = this.held(repeat.cond, row);
+            let cond = this.held(shared.map_or(repeat.cond, |(_, own)| own), row);
             this.cx.b.and(running[row], cond)
         });
         self.mask.rows = self.each_row(|this, row| this.both(outer.rows[row], staying[row]));
-        let cond = self.any(self.mask.rows.clone());
+        let (some, all) =
+            (self.any(self.mask.rows.clone()), shared.map_or(yes, |(shared, _)| self.held(shared, 0)));
+        let cond = self.cx.b.and(some, all);
 
         self.cx.b.open_body(cond);
         let nexts = self.arm(&repeat.body, &repeat.params, &carried);
