@@ -42,7 +42,11 @@ impl BackEnd {
                 "{device} takes no SPIR-V, so it cannot run syclone's kernels"
             ))
         };
-        let gpu = |independent_threads| Gpu { local_bytes: device.info().local_memory, independent_threads };
+        let gpu = |independent_threads| Gpu {
+            local_bytes: device.info().local_memory,
+            max_threads: device.info().max_group_size,
+            independent_threads,
+        };
         Ok(match device.info().code_format.ok_or_else(unsupported)? {
             CodeFormat::Native => Self::Native,
             CodeFormat::Spirv if gpu::is_gpu(device) => Self::SpirvGpu(gpu(false)),
@@ -60,8 +64,10 @@ impl BackEnd {
 
     /// PTX as `device` would get it, or else as an H100 would.
     pub fn ptx(device: Device) -> Self {
-        let h100 =
-            Self::Ptx { capability: 90, gpu: Gpu { local_bytes: 227 << 10, independent_threads: true } };
+        let h100 = Self::Ptx {
+            capability: 90,
+            gpu: Gpu { local_bytes: 227 << 10, max_threads: 1024, independent_threads: true },
+        };
         Self::of(device).ok().filter(|own| matches!(own, Self::Ptx { .. })).unwrap_or(h100)
     }
 

@@ -21,10 +21,15 @@ pub(crate) fn is_gpu(device: Device) -> bool {
 pub(crate) fn facts(args: &Arguments) -> GpuFacts {
     static EAGER: LazyLock<bool> = LazyLock::new(is_eager);
     let range = &args.range.global[..args.range.rank.into()];
+    let items = if *EAGER {
+        u64::MAX
+    } else {
+        range.iter().fold(1, |items: u64, &extent| items.saturating_mul(extent))
+    };
     GpuFacts {
         aligned: args.arrays.iter().all(|array| args.words[array.word].is_multiple_of(Blocks::ALIGNMENT)),
-        crowded: *EAGER
-            || range.iter().fold(1, |items: u64, &extent| items.saturating_mul(extent)) >= Blocks::CROWD,
+        filled: items >= Blocks::FILL,
+        crowded: items >= Blocks::CROWD,
     }
 }
 

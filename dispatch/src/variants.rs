@@ -45,7 +45,11 @@ impl Variants {
     ) -> Result<Arc<Executable>> {
         let mut key: SmallVec<[u64; 24]> =
             code.decisive_words().iter().map(|&word| words[word as usize]).collect();
-        key.push(u64::from(disjoint) | u64::from(gpu.aligned) << 1 | u64::from(gpu.crowded) << 2);
+        key.push(
+            [disjoint, gpu.aligned, gpu.filled, gpu.crowded]
+                .into_iter()
+                .fold(0, |bits, bit| bits << 1 | u64::from(bit)),
+        );
         if let Some(Ok(executable)) = self.state().remembered.get(&key[..]).and_then(|slot| slot.built.get())
         {
             return Ok(executable.clone());

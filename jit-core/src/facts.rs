@@ -52,6 +52,7 @@ pub(crate) enum Flag {
     WholeTiles(u8),
     /// See [`GpuFacts`].
     Aligned,
+    Filled,
     Crowded,
     /// The array of the kernel's reduction with this number has at most [`TINY_COPY`] elements.
     TinyCopy(usize),
@@ -74,6 +75,8 @@ pub struct Observation {
 pub struct GpuFacts {
     /// Every array starts at a multiple of [`Blocks::ALIGNMENT`](crate::Blocks::ALIGNMENT).
     pub aligned: bool,
+    /// The range has at least [`Blocks::FILL`](crate::Blocks::FILL) items.
+    pub filled: bool,
     /// The range has at least [`Blocks::CROWD`](crate::Blocks::CROWD) items.
     pub crowded: bool,
 }
@@ -136,9 +139,10 @@ impl Facts {
 }
 
 impl Observation {
-    pub fn with(mut self, GpuFacts { aligned, crowded }: GpuFacts) -> Self {
+    pub fn with(mut self, GpuFacts { aligned, filled, crowded }: GpuFacts) -> Self {
         for facts in [&mut self.holds].into_iter().chain(self.large.then_some(&mut self.wanted)) {
             facts.flags.set(Flag::Aligned, aligned);
+            facts.flags.set(Flag::Filled, filled);
             facts.flags.set(Flag::Crowded, crowded);
         }
         self
@@ -154,7 +158,8 @@ impl Flag {
             Self::FewItems => 9,
             Self::Streaming => 5,
             Self::LongRows(axis) => 6 + usize::from(axis),
-            Self::Aligned => 14,
+            Self::Aligned => 13,
+            Self::Filled => 14,
             Self::Crowded => 15,
             Self::TinyCopy(number) => 16 + number,
             Self::CheapCopy(number) => 16 + MAX_REDUCTIONS + number,

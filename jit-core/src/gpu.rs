@@ -10,6 +10,7 @@ use crate::{ItemType, Space, Specialisation};
 pub struct Gpu {
     /// The most local memory that a block can have.
     pub local_bytes: u64,
+    pub max_threads: u64,
     /// Whether a thread makes progress while another in its warp waits for it.
     pub independent_threads: bool,
 }
@@ -32,7 +33,9 @@ pub struct Blocks {
 impl Blocks {
     /// That of the widest load.
     pub const ALIGNMENT: u64 = 16;
-    /// A range of this many items fills a large GPU even with several of them to a thread.
+    /// A range of this many items gives each multiprocessor of a large GPU two of the largest blocks.
+    pub const FILL: u64 = 1 << 17;
+    /// One of this many fills it even with several items to a thread.
     pub const CROWD: u64 = 1 << 20;
     /// The most blocks of a persistent launch: about as many as a large GPU holds at once.
     pub(crate) const RESIDENT: u64 = 1024;
@@ -56,8 +59,7 @@ impl Blocks {
 }
 
 const WARP: u64 = 32;
-/// The threads in a block of a plain range, and the most of them along the third dimension.
-const THREADS: u64 = 256;
+/// The most threads along a block's third dimension.
 const MAX_DEPTH: u64 = 64;
 /// A thread of a plain range takes two items, or four if they cost no more than this, in additions.
 /// More would gain little, and each takes as long to compile as the first.
@@ -76,7 +78,13 @@ pub(crate) fn choose_axis(program: &Program, item: ItemType) -> u8 {
                 && let Some(access) = effect.access()
                 && program.memory(access.mem).space == Space::Global
             {
-                count += usize::from(variance.stride(access.index).is_none_or(|stride| stride.abs() > 2));
+                // A scattered load leaves the rest of its line in the cache for other threads. A store does not.
+                let weight = if effect.writes().is_some() { 3 } else { 1 };
+                count += if variance.stride(access.index).is_none_or(|stride| stride.abs() > 2) {
+                    weight
+                } else {
+                    0
+                };
             }
         });
         count
@@ -111,7 +119,12 @@ pub(crate) fn choose_blocks(
         _ if !item.grouped && kernel.spins && !gpu.independent_threads => (Some([1; 3]), [1; 3]),
         _ if !item.grouped => {
             let work: usize = program.body.insts.iter().map(|inst| cost(program, inst)).sum();
-            let (threads, rows) = for_range(&axes, extents, room.min(if work <= LIGHT { 4 } else { 2 }));
+            let (threads, rows) = for_range(
+                &axes,
+                extents,
+                block_size(program, facts).min(gpu.max_threads),
+                room.min(if work <= LIGHT { 4 } else { 2 }),
+            );
             (Some(threads), rows)
         }
         [Some(a), Some(b), Some(c)] => {
@@ -136,15 +149,28 @@ fn suits_rows(program: &Program, kernel: &Specialisation) -> bool {
     !(diverges || kernel.spins || kernel.prints || program.body.any_effect(is_private))
 }
 
+/// The threads in a block of a plain range. Neighbouring items that loop over memory tend to read the
+/// same lines, which a block shares in its cache. But a short range needs small blocks to spread out.
+fn block_size(program: &Program, facts: &Facts) -> u64 {
+    let mut scans = false;
+    let loads = |effect: &Effect| matches!(effect, Effect::Load(_));
+    program.body.walk(&mut |inst| scans |= matches!(inst, Inst::Loop(_)) && inst.any_effect(loads));
+    match (facts.has(Flag::Filled), scans) {
+        (false, _) => 128,
+        (true, false) => 256,
+        (true, true) => 512,
+    }
+}
+
 /// A block that is a warp wide, and wider only if the range is too flat to fill it. An extent that is not
 /// known is taken to be long.
-fn for_range(axes: &[usize], extents: [Option<u64>; 3], room: u64) -> ([u64; 3], [u8; 3]) {
+fn for_range(axes: &[usize], extents: [Option<u64>; 3], size: u64, room: u64) -> ([u64; 3], [u8; 3]) {
     let fit = |axis: usize, most: u64| extents[axis].map_or(most, |extent| extent.clamp(1, most));
     let mut threads = [1; 3];
-    for (&axis, most) in axes.iter().zip([WARP, THREADS, MAX_DEPTH]) {
-        threads[axis] = fit(axis, most.min(THREADS / threads.iter().product::<u64>()));
+    for (&axis, most) in axes.iter().zip([WARP, size, MAX_DEPTH]) {
+        threads[axis] = fit(axis, most.min(size / threads.iter().product::<u64>()));
     }
-    threads[axes[0]] = fit(axes[0], threads[axes[0]] * (THREADS / threads.iter().product::<u64>()));
+    threads[axes[0]] = fit(axes[0], threads[axes[0]] * (size / threads.iter().product::<u64>()));
     let mut rows = [1; 3];
     if let Some(&axis) = axes[1..].iter().chain(&axes[..1]).find(|&&axis| extents[axis].is_none()) {
         rows[axis] = 1 << room.ilog2();
@@ -174,11 +200,11 @@ mod tests {
     #[test]
     fn a_block_fits_the_shape_of_the_range() {
         let one = Some(1);
-        assert_eq!(for_range(&[0], [None, one, one], 4), ([256, 1, 1], [4, 1, 1]));
-        assert_eq!(for_range(&[1, 0], [None, None, one], 3), ([8, 32, 1], [2, 1, 1]));
-        assert_eq!(for_range(&[1, 0], [None, Some(3), one], 1), ([85, 3, 1], [1; 3]));
-        assert_eq!(for_range(&[1, 0], [Some(3), None, one], 4), ([3, 64, 1], [1, 4, 1]));
-        assert_eq!(for_range(&[2, 1, 0], [None, one, one], 1), ([64, 1, 1], [1; 3]));
+        assert_eq!(for_range(&[0], [None, one, one], 256, 4), ([256, 1, 1], [4, 1, 1]));
+        assert_eq!(for_range(&[1, 0], [None, None, one], 256, 3), ([8, 32, 1], [2, 1, 1]));
+        assert_eq!(for_range(&[1, 0], [None, Some(3), one], 256, 1), ([85, 3, 1], [1; 3]));
+        assert_eq!(for_range(&[1, 0], [Some(3), None, one], 256, 4), ([3, 64, 1], [1, 4, 1]));
+        assert_eq!(for_range(&[2, 1, 0], [None, one, one], 256, 1), ([64, 1, 1], [1; 3]));
     }
 
     #[test]

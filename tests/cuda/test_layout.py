@@ -76,7 +76,7 @@ def test_aligned_rows_are_read_in_wide_loads():
     assert count(r"ld\.global\.nc\.v", row_sums, sy.Range(5000), shifted, out) == 0
 
 
-@pytest.mark.parametrize(("order", "threads"), [("C", 3 * 85), ("F", 64 * 3)])
+@pytest.mark.parametrize(("order", "threads"), [("C", 3 * 42), ("F", 32 * 3)])
 def test_adjacent_threads_take_adjacent_elements(order, threads):
     a, out = (np.ones((5000, 3), np.float32, order) for _ in range(2))
     assert f".maxntid {threads}" in scale_2d.inspect("ptx", sy.Range(5000, 3), a, out)
