@@ -1,6 +1,6 @@
 //! The cost model that chooses how a CPU thread lays out its items.
 
-use crate::analysis::{self, Reduction, Variance};
+use crate::analysis::{Reduction, Variance};
 use crate::facts::{Facts, Flag};
 use crate::ir::{Access, AtomicOp, Block, Effect, Inst, MAX_INTERLEAVE, Program, Type, Value, deeper};
 use crate::passes::{Tiling, Unmask};
@@ -20,8 +20,8 @@ const GROUP_BUDGET: usize = 4096;
 /// The most instructions in all the rows of any other tile, and the most registers that their loops may carry.
 const ROWS_BUDGET: usize = 600;
 const CARRIED_BUDGET: usize = 16;
-/// Code without loops that costs more than this is too long for the processor to overlap two vectors by itself.
-const LONG_CHAIN: usize = 80;
+/// Float arithmetic outside loops that costs more than this is too long for the processor to overlap two vectors by itself.
+const LONG_CHAIN: usize = 60;
 
 /// Chooses the lanes' axis and their number.
 pub fn choose_lanes(program: &Program, kernel: &Specialisation, facts: &Facts, cpu: Cpu) -> Tiling {
@@ -127,7 +127,7 @@ pub fn choose_rows(
     // Independent vectors hide latency, unless each lane is a stream that the processor must follow.
     if (carried > 0 || !survey.looped_loads.is_empty()) && !survey.strided.iter().any(|(_, looped)| *looped) {
         grow(&mut tiling, lane_axis, 4);
-    } else if carried == 0 && survey.cost > LONG_CHAIN && facts.has(Flag::Large) {
+    } else if carried == 0 && survey.float_cost > LONG_CHAIN && facts.has(Flag::Large) {
         grow(&mut tiling, lane_axis, 2);
     }
     tiling
@@ -185,7 +185,7 @@ pub fn extent(facts: &Facts, item: ItemType, axis: u8) -> Option<u64> {
 #[derive(Default)]
 struct Survey {
     size: usize,
-    cost: usize,
+    float_cost: usize,
     /// For each loop, the types of the vectors that it carries.
     carried: Vec<Vec<Type>>,
     /// The accesses whose lanes are evenly but widely spaced, and whether each is in a loop.
@@ -196,8 +196,7 @@ struct Survey {
 
 impl Survey {
     fn of(program: &Program, axis: u8) -> Self {
-        let cost = program.body.insts.iter().map(|inst| analysis::cost(program, inst)).sum();
-        let mut survey = Self { size: 1, cost, ..Self::default() };
+        let mut survey = Self { size: 1, ..Self::default() };
         survey.block(program, &Variance::hopeful(program, axis), &program.body, false);
         survey
     }
@@ -206,7 +205,12 @@ impl Survey {
         for inst in &block.insts {
             // An atomic may become a loop over the lanes.
             self.size += if matches!(inst, Inst::Do(_, Effect::Atomic { .. })) { 16 } else { 1 };
-            if let Inst::Loop(repeat) = inst {
+            if let &Inst::Let(value) = inst {
+                self.float_cost += program
+                    .expr(value)
+                    .filter(|_| program.ty(value).scalar.is_float())
+                    .map_or(0, |expr| expr.op.cost());
+            } else if let Inst::Loop(repeat) = inst {
                 let vectors = repeat.params.iter().filter(|&&param| variance.stride(param).is_none());
                 self.carried.push(vectors.map(|&param| program.ty(param)).collect());
             } else if let Inst::Do(result, Effect::Load(access) | Effect::Store(access, _)) = inst

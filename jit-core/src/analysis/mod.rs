@@ -1,5 +1,6 @@
 //! Facts about a program, kept in tables beside it.
 
+mod growth;
 mod interval;
 mod ranges;
 mod reductions;

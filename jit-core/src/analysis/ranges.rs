@@ -5,7 +5,8 @@
 //! assumes that a check passed, so its claims also hold for an item that runs on after a fault.
 
 use super::Interval;
-use crate::ir::{Block, Expr, Inst, Loop, Op, Program, ROOMY, Scalar, Value, deeper};
+use super::growth::{Growth, Tracer};
+use crate::ir::{Block, Expr, Inst, Loop, Merge, Op, Program, ROOMY, Scalar, Value, deeper};
 
 /// Rounds in which a loop's parameter may grow before it is taken to be unbounded.
 const PATIENT_ROUNDS: usize = 3;
@@ -77,6 +78,8 @@ pub fn claims(program: &Program, input: impl Fn(Op) -> Interval) -> Vec<Claims> 
         claims: vec![Claims::default(); count],
         returning: vec![None; count],
         implies: vec![None; count],
+        merges: Vec::new(),
+        totals: vec![None; count],
         undo: Vec::new(),
         orders: Vec::new(),
         round: Some(0),
@@ -95,8 +98,9 @@ pub fn claims(program: &Program, input: impl Fn(Op) -> Interval) -> Vec<Claims> 
     }
     // Bounds that were given up on come back once the loops' own conditions are applied to them.
     analysis.round = None;
-    for _ in 0..if rounds > 1 { 2 } else { 0 } {
-        analysis.block(&program.body);
+    if rounds > 1 {
+        analysis.merges = program.merges();
+        (0..2).for_each(|_| analysis.block(&program.body));
     }
     analysis.claims
 }
@@ -110,6 +114,9 @@ struct Analysis<'a> {
     returning: Vec<Option<Interval>>,
     /// For a bool that an `if` yields: when it has this truth, that condition had that one.
     implies: Vec<Option<(bool, Value, bool)>>,
+    merges: Vec<Option<Merge>>,
+    /// For each loop parameter that is a running total, what the whole loop can add to it.
+    totals: Vec<Option<Growth>>,
     undo: Vec<(Value, Interval)>,
     /// Pairs `(a, b, gap)` for which `a + gap <= b` here.
     orders: Vec<(Value, Value, i64)>,
@@ -151,32 +158,47 @@ impl Analysis<'_> {
 
     fn repeat(&mut self, repeat: &Loop) {
         for (&param, &init) in repeat.params.iter().zip(&repeat.inits) {
-            let start = self.at(init);
-            self.define(
-                param,
-                self.returning[param.index()].map_or(start, |back| back.union(start)),
-                Claims::default(),
-            );
+            let (start, ty) = (self.at(init), self.program.ty(param).scalar);
+            let mut bounds = self.returning[param.index()].map_or(start, |back| back.union(start));
+            if let Some((least, most)) = self.totals[param.index()] {
+                let reach = Interval::wrapping(
+                    ty,
+                    least.saturating_add(start.lo.into()),
+                    most.saturating_add(start.hi.into()),
+                );
+                bounds = bounds.clipped(reach.lo, reach.hi);
+            }
+            self.define(param, bounds, Claims::default());
         }
         let results = self.yields(&repeat.head);
-        let nexts = self.given(repeat.cond, true, |this| {
+        let pairs = || repeat.params.iter().copied().zip(repeat.body.yields.iter().copied());
+        let (nexts, trips) = self.given(repeat.cond, true, |this| {
             let nexts = this.yields(&repeat.body);
-            for (&param, &next) in repeat.params.iter().zip(&repeat.body.yields) {
-                let trips = this.trips(param, next).unwrap_or(u128::MAX);
-                let bounded = Claims::FINITE.when(trips <= u32::MAX.into())
-                    | Claims::SHORT.when(trips <= Claims::SHORT_TRIPS.into());
-                this.claims[param.index()] = this.claims[param.index()] | bounded;
-            }
-            nexts
+            (nexts, pairs().filter_map(|(param, next)| Some((this.trips(param, next)?, param))).min())
         });
-        for ((&param, &next), back) in repeat.params.iter().zip(&repeat.body.yields).zip(nexts) {
+        if let Some((trips, counter)) = trips {
+            let bounded = Claims::FINITE.when(trips <= u32::MAX.into())
+                | Claims::SHORT.when(trips <= Claims::SHORT_TRIPS.into());
+            self.claims[counter.index()] = self.claims[counter.index()] | bounded;
+        }
+        for ((param, next), back) in pairs().zip(nexts) {
+            if let Some((trips, _)) = trips.filter(|_| self.round.is_none()) {
+                self.totals[param.index()] = self.total(param, next, trips as i128);
+            }
             self.pass_back(param, next, back);
         }
-        repeat
-            .results
-            .iter()
-            .zip(results)
-            .for_each(|(&result, interval)| self.define(result, interval, Claims::default()));
+        for (&result, interval) in repeat.results.iter().zip(results) {
+            self.define(result, interval, Claims::default());
+        }
+    }
+
+    /// What up to `trips` passes can add to a parameter that is a running total.
+    fn total(&self, param: Value, next: Value, trips: i128) -> Option<Growth> {
+        let tracer =
+            Tracer { program: self.program, merges: &self.merges, bounds: &self.now, totals: &self.totals };
+        let (least, most) =
+            tracer.growth(next, param).filter(|_| self.program.ty(param).scalar == Scalar::I64)?;
+        Some((least.min(0).checked_mul(trips)?, most.max(0).checked_mul(trips)?))
     }
 
     fn pass_back(&mut self, param: Value, next: Value, mut back: Interval) {

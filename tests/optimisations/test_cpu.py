@@ -1,0 +1,266 @@
+"""Each optimisation fires, and its kernel is still right. The tests read the IR that a launch would run."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+import syclone as sy
+from syclone.kernel_api import AtomicRef, LocalAccessor, PrivateArray, group_barrier
+
+N = 8192
+GATHER = r"\[\S+ \+ \S+\]"
+FAULT = "compare_exchange"
+
+
+@pytest.fixture(autouse=True)
+def eight_lanes(monkeypatch):
+    """The same code on every processor."""
+    monkeypatch.setenv("SYCLONE_VECTOR_WIDTH", "8")
+    monkeypatch.delenv("SYCLONE_EAGER", raising=False)
+
+
+def run(function, size, *args):
+    """Launches the function, and returns the IR of its variant."""
+    kernel = sy.kernel(function)
+    text = kernel.inspect("ir", size, *args)
+    kernel[size](*args)
+    return text.split("; for this launch")[1]
+
+
+def usual(ir):
+    """The IR without the blocks that rarely run."""
+    kept, skipping = [], None
+    for line in ir.splitlines():
+        depth = len(line) - len(line.lstrip())
+        if skipping is None or depth <= skipping:
+            skipping = depth if "if rarely" in line else None
+            kept.append(line)
+    return "\n".join(kept)
+
+
+def floats(*shape):
+    return np.random.default_rng(1).random(shape, np.float32)
+
+
+def test_a_launch_proves_its_indices_or_keeps_their_checks():
+    def shift(item, a, by, out):
+        i = item.get_id(0)
+        if i > 0:
+            out[i] = a[i + by]
+
+    a, out = floats(N), np.zeros(N, np.float32)
+    assert FAULT not in run(shift, N, a, -1, out)
+    assert (out[1:] == a[:-1]).all()
+    kernel = sy.kernel(shift)
+    kernel[N](a, -1, out)
+    with pytest.raises(IndexError, match=f"index {N} "):
+        kernel[N](a, 1, out)
+
+
+def test_changing_sizes_compile_a_bounded_number_of_variants():
+    @sy.kernel(cache=False)
+    def row_sums(item, a, out):
+        i = item.get_id(0)
+        for j in range(a.shape[1]):
+            out[i] += a[i, j]
+
+    for width in range(1, 33):
+        out = np.zeros(N, np.int32)
+        row_sums[N](np.ones((N, width), np.int32), out)
+        assert (out == width).all()
+    assert row_sums.cache_info().compiles <= 10
+
+
+def test_a_bounded_total_uses_narrow_lanes():
+    def mean(item, image, out):
+        i = item.get_id(0)
+        total = 0
+        for row in range(image.shape[0]):
+            total += image[row, i]
+        out[i] = total // 100
+
+    image, out = np.full((100, N), 255, np.uint8), np.zeros(N, np.int64)
+    assert not re.search(r"i64x8 = (add|udiv|floordiv)", run(mean, N, image, out))
+    assert (out == 255).all()
+    image = np.full((100, N), 2**31 - 1, np.int32)
+    assert "i64x8 = add" in run(mean, N, image, out)
+    assert (out == 2**31 - 1).all()
+
+
+def test_clamped_and_periodic_indices_gather_only_at_the_edges():
+    def neighbours(item, a, out):
+        i = item.get_id(0)
+        out[i] = a[max(i - 1, 0)] + a[(i + 3) % a.shape[0]] + a[i - 2]
+
+    a, out = floats(N + 5), np.zeros(N + 5, np.float32)
+    ir = run(neighbours, N + 5, a, out)
+    assert re.search(GATHER, ir)
+    assert not re.search(GATHER, usual(ir))
+    assert (out == np.r_[a[0], a[:-1]] + np.roll(a, -3) + np.roll(a, 2)).all()
+
+
+def test_interleaved_columns_are_read_and_written_at_once():
+    def rotate(item, a, out):
+        i = item.get_id(0)
+        for axis in range(3):
+            out[i, axis] = a[i, (axis + 1) % 3]
+
+    a, out = floats(N, 3), np.zeros((N, 3), np.float32)
+    ir = run(rotate, N, a, out)
+    assert (ir.count("= load"), ir.count("store")) == (1, 1)
+    assert (out == np.roll(a, -1, 1)).all()
+
+
+def test_items_that_walk_along_rows_read_chunks():
+    def largest(item, a, out):
+        i = item.get_id(0)
+        best = a.dtype.type(0)
+        for x in a[i]:
+            best = max(best, x)
+        out[i] = best
+
+    a, out = floats(1001, 103), np.zeros(1001, np.float32)
+    assert "f32x4 = load" in run(largest, 1001, a, out)
+    assert (out == a.max(1)).all()
+
+
+def test_a_loop_tests_its_indices_at_its_ends(monkeypatch):
+    monkeypatch.setenv("SYCLONE_VECTOR_WIDTH", "1")
+
+    def segments(item, starts, a, out):
+        i = item.get_id(0)
+        total = 0
+        for k in range(starts[i], starts[i + 1]):
+            total += a[k]
+        out[i] = total
+
+    starts, a, out = np.array([-3, 0, 0, 7, 50]), np.arange(50), np.zeros(4, np.int64)
+    inner_loop = usual(run(segments, 4, starts, a, out)).rsplit("while", 1)[1]
+    assert "load" in inner_loop
+    assert "ult" not in inner_loop
+    assert out.tolist() == [47 + 48 + 49, 0, 21, sum(range(7, 50))]
+    with pytest.raises(IndexError, match="index 50 "):
+        run(segments, 1, np.array([45, 52]), a, out)
+
+
+def test_an_element_that_a_loop_updates_stays_in_a_register():
+    def add_rows(item, a, out):
+        j = item.get_id(0)
+        for i in range(a.shape[0]):
+            out[j] += a[i, j]
+
+    a, out = np.arange(100 * N).reshape(100, N), np.ones(N, np.int64)
+    passes = run(add_rows, N, a, out).rsplit("while", 1)[1].split("yield")[0]
+    assert "load" in passes
+    assert "store" not in passes
+    assert (out == 1 + a.sum(0)).all()
+
+
+def test_atomics_go_to_a_copy_for_each_thread():
+    def count(item, keys, bins):
+        AtomicRef(bins, keys[item.get_id(0)]).fetch_add(1)
+
+    keys, bins = (np.arange(N) % 200).astype(np.uint8), np.ones(256, np.int32)
+    before_merging = run(count, N, keys, bins).rsplit("loop", 1)[0]
+    assert "atomic" not in before_merging
+    assert (bins == 1 + np.bincount(keys, minlength=256)).all()
+
+
+def test_a_row_takes_its_tickets_with_one_atomic():
+    def select(item, a, count, out):
+        i = item.get_id(0)
+        if a[i] < 0.5:
+            out[AtomicRef(count, 0).fetch_add(1)] = i
+
+    a, count, out = floats(N), np.zeros(1, np.int32), np.zeros(N, np.int32)
+    assert "trailingzeros" not in usual(run(select, N, a, count, out))
+    assert sorted(out[: count[0]]) == np.flatnonzero(a < 0.5).tolist()
+
+
+def test_a_small_group_keeps_its_local_array_in_registers():
+    def shift(item, a, tile, out):
+        lid = item.get_local_id(0)
+        tile[lid] = a[item.get_global_id(0)]
+        group_barrier(item.get_group())
+        if lid >= 3:
+            out[item.get_global_id(0)] = tile[lid - 3]
+
+    a, out = floats(N), np.zeros(N, np.float32)
+    ir = run(shift, sy.NdRange((N,), (32,)), a, LocalAccessor(32, np.float32), out)
+    assert "m2[" not in ir
+    assert (out.reshape(-1, 32)[:, 3:] == a.reshape(-1, 32)[:, :-3]).all()
+
+
+def test_a_private_array_with_fixed_indices_is_no_memory():
+    def reverse(item, a, out):
+        i = item.get_id(0)
+        held = PrivateArray(4, a.dtype)
+        for k in range(4):
+            held[k] = a[k, i]
+        for k in range(4):
+            out[k, i] = held[3 - k]
+
+    a, out = floats(4, N), np.zeros((4, N), np.float32)
+    assert "m3[" not in run(reverse, N, a, out)
+    assert (out == a[::-1]).all()
+
+
+def test_a_loop_that_breaks_carries_each_variable_once():
+    def halvings(item, a, out):
+        i = item.get_id(0)
+        x = a[i]
+        for n in range(1000):
+            x *= 0.5
+            if x < 1e-3:
+                out[i] = n
+                break
+
+    a, out = floats(N), np.zeros(N, np.int32)
+    assert not re.search(r"f32x8 = select", run(halvings, N, a, out))
+    assert (out == np.maximum(np.floor(np.log2(a.astype(float) / float(np.float32(1e-3)))), 0)).all()
+
+
+def test_float32_exp_and_log_are_within_two_ulp():
+    def both(item, a, out):
+        i = item.get_id(0)
+        out[0, i] = math.exp(a[0, i])
+        out[1, i] = math.log(a[1, i])
+
+    logs = np.arange(1, 0x7F800000, 0x7F800000 // 200_000, dtype=np.uint32).view(np.float32)
+    a = np.stack([np.linspace(-104, 88.7, logs.size, dtype=np.float32), logs])
+    out = np.zeros_like(a)
+    assert not re.search(r"= (exp|log) ", usual(run(both, logs.size, a, out)))
+    exact = np.stack([np.exp(a[0].astype(float)), np.log(a[1].astype(float))])
+    assert (abs(out - exact) <= 2 * np.spacing(abs(exact).astype(np.float32)).astype(float)).all()
+
+
+@pytest.mark.parametrize("skew", [0, 1])
+def test_a_long_sweep_bypasses_the_caches(monkeypatch, skew):
+    monkeypatch.setenv("SYCLONE_EAGER", "1")
+
+    def double(item, a, out):
+        i = item.get_id(0)
+        out[i] = 2 * a[i]
+
+    a, out = floats(N + 3), np.zeros(N + 5, np.float32)
+    ir = run(double, N + 3, a, out[skew : skew + N + 3])
+    assert "Bypass" in ir
+    assert "Prefetch" in ir
+    assert (out == np.pad(2 * a, (skew, 2 - skew))).all()
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
+def test_vector_division_is_exact(dtype):
+    def divide(item, a, b, out):
+        i = item.get_id(0)
+        out[0, i], out[1, i] = divmod(a[i], b[i])
+
+    rng, info = np.random.default_rng(2), np.iinfo(dtype)
+    a, b = rng.integers(info.min, info.max, (2, N), dtype, endpoint=True)
+    b = (b >> rng.integers(0, info.bits, N).astype(dtype)) | dtype(1)
+    a[::4] -= a[::4] % b[::4]
+    out = np.zeros((2, N), dtype)
+    assert re.search(r"x8 = (udiv|floordiv)", run(divide, N, a, b, out))
+    assert (out == np.divmod(a, b)).all()
