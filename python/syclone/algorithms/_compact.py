@@ -9,7 +9,7 @@ import numpy as np
 from syclone import kernel_api as kapi
 from syclone._kernel import device_func, kernel
 from syclone._native import asnumpy
-from syclone.algorithms._place import Place, launch, part_of, parts, vector
+from syclone.algorithms._place import Place, launch, part_of, parts, sweep, vector
 from syclone.algorithms._reductions import scan
 from syclone.errors import InvalidValueError
 
@@ -41,40 +41,49 @@ def compact(a: Any, keep: Any) -> Any:
 
 @kernel
 def _count_part(item: Any, a: Any, keep: Any, span: Any, counts: Any) -> None:
-    group, lane = item.get_group(), item.get_local_id(0)
+    group = item.get_group()
     number = group.get_group_id(0)
-    count, end = np.uint32(0), min((number + 1) * span, len(a))
-    for start in range(number * span, end, item.get_local_range(0)):
-        if start + lane < end:
-            count += np.uint32(_is_kept(a, keep, start + lane))
-    count = kapi.reduce_over_group(group, count, kapi.plus)
+    part, choice = _parts(a, keep, number, span)
+    count = kapi.reduce_over_group(
+        group, sweep(group, len(part), _tally, np.uint32(0), part, choice), kapi.plus
+    )
     if group.leader:
         counts[number] = count
 
 
 @kernel
 def _pack_part(item: Any, a: Any, keep: Any, ends: Any, picks: Any, out: Any) -> None:
-    group, member, team = item.get_group(), item.get_local_id(0), item.get_local_range(0)
+    group, team = item.get_group(), item.get_local_range(0)
     number, run = group.get_group_id(0), len(picks) // team
-    part, target = part_of(a, number, len(picks)), out[ends[number - 1] if number else 0 : ends[number]]
-    start, index = number * len(picks), member * run
-    position, end = 0, len(target)
+    part, choice = _parts(a, keep, number, len(picks))
+    target = out[ends[number - 1] if number else 0 : ends[number]]
+    first, position, end = item.get_local_id(0) * run, 0, len(target)
     if team > 1:
         count = np.uint32(0)
-        for offset in range(index, min(index + run, len(part))):
-            count += np.uint32(_is_kept(a, keep, start + offset))
+        for offset in range(run):
+            if first + offset < len(part):
+                count = _tally(count, first + offset, part, choice)
         end = kapi.inclusive_scan_over_group(group, count, kapi.plus)
         position = end - count
     # The next index overwrites one that is not kept, so there is no branch to mispredict.
-    while position < end:
-        picks[position] = index
-        position += _is_kept(a, keep, start + index)
-        index += 1
+    for offset in range(min(run, len(part))):
+        if position < end:
+            picks[position] = first + offset
+            position = _tally(position, first + offset, part, choice)
     kapi.group_barrier(group)
-    for position in range(member, len(target), team):
-        target[position] = part[picks[position]]
+    sweep(group, len(target), _fetch, None, part, picks, target)
 
 
 @device_func
-def _is_kept(a: Any, keep: Any, index: Any) -> Any:
-    return keep[index] if isinstance(keep, np.ndarray) else bool(keep(a[index]))
+def _parts(a: Any, keep: Any, number: Any, span: Any) -> Any:
+    return part_of(a, number, span), part_of(keep, number, span) if isinstance(keep, np.ndarray) else keep
+
+
+@device_func
+def _tally(count: Any, index: Any, a: Any, keep: Any) -> Any:
+    return count + np.uint32(keep[index] if isinstance(keep, np.ndarray) else bool(keep(a[index])))
+
+
+@device_func
+def _fetch(_: None, position: Any, a: Any, picks: Any, target: Any) -> None:
+    target[position] = a[picks[position]]

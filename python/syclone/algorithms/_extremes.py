@@ -9,7 +9,7 @@ import numpy as np
 from syclone import kernel_api as kapi
 from syclone._kernel import Kernel, device_func, kernel
 from syclone._native import asnumpy
-from syclone.algorithms._place import Place, launch, part_of, parts, require_real
+from syclone.algorithms._place import Place, launch, part_of, parts, require_real, sweep
 from syclone.errors import InvalidValueError
 
 
@@ -44,20 +44,21 @@ def _searcher(*, greatest: bool) -> Any:
         return not (x <= best if greatest else x >= best) and not np.isnan(best)
 
     @device_func
+    def challenge(leader: Any, index: Any, part: Any) -> Any:
+        x = part[index]
+        return (x, np.int32(index)) if beats(x, leader[0]) else leader
+
+    @device_func
     def winner(p: Any, q: Any) -> Any:
         return p if beats(p[0], q[0]) or (not beats(q[0], p[0]) and p[1] < q[1]) else q
 
     @kernel
     def search_part(item: Any, a: Any, origins: Any, span: Any, values: Any, indices: Any) -> None:
-        group, lane = item.get_group(), item.get_local_id(0)
+        group = item.get_group()
         number = group.get_group_id(0)
         part = part_of(a, number, span)
-        best, where = part[0], np.int32(0)
-        for start in range(0, len(part), item.get_local_range(0)):
-            if start + lane < len(part):
-                x = part[start + lane]
-                best, where = (x, np.int32(start + lane)) if beats(x, best) else (best, where)
-        best, where = kapi.reduce_over_group(group, (best, where), winner)
+        own = sweep(group, len(part), challenge, (part[0], np.int32(0)), part)
+        best, where = kapi.reduce_over_group(group, own, winner)
         if group.leader:
             index = number * span + where
             values[number], indices[number] = best, index if origins is None else origins[index]

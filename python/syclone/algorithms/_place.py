@@ -95,3 +95,16 @@ def launch(kernel: Kernel, groups: int, size: int, *args: Any) -> None:
 @device_func
 def part_of(a: Any, number: Any, span: Any) -> Any:
     return a[number * span : (number + 1) * span]
+
+
+@device_func
+def sweep(group: Any, length: Any, visit: Any, state: Any, *context: Any) -> Any:
+    """Share `range(length)` among a group, and do `state = visit(state, index, *context)` for each index."""
+    lane, lanes = group.get_local_id(0), group.get_local_range(0)
+    # The whole rows need no mask, and their indices are checked once for the loop.
+    rows = length // lanes
+    for row in range(rows):
+        state = visit(state, row * lanes + lane, *context)
+    if rows * lanes + lane < length:
+        state = visit(state, rows * lanes + lane, *context)
+    return state

@@ -12,7 +12,7 @@ from syclone import kernel_api as kapi
 from syclone._arrays import asarray
 from syclone._kernel import device_func, kernel
 from syclone._native import Literal, asnumpy, share
-from syclone.algorithms._place import Place, launch, part_of, parts, vector
+from syclone.algorithms._place import Place, launch, part_of, parts, sweep, vector
 from syclone.errors import InvalidValueError
 
 _OPERATORS: list[tuple[Any, ...]] = [
@@ -154,14 +154,10 @@ def _scan(place: Place, a: Any, fold: _Fold, init: Any, exclusive: bool, out: An
 @kernel
 def _total_freely(item: Any, a: Any, span: Any, op: Any, identity: Any, init: Any, totals: Any) -> None:
     group, kind = item.get_group(), totals.dtype.type
-    lane, lanes = item.get_local_id(0), item.get_local_range(0)
     part = part_of(a, group.get_group_id(0), span)
     # The operators without an identity are those for which an element may be counted twice.
     total = kind(part[0]) if identity is None else identity
-    for start in range(0, len(part), lanes):
-        if start + lane < len(part):
-            total = kind(op(total, kind(part[start + lane])))
-    total = kapi.reduce_over_group(group, total, init, op)
+    total = kapi.reduce_over_group(group, sweep(group, len(part), _take_in, total, part, op), init, op)
     if group.leader:
         totals[group.get_group_id(0)] = total
 
@@ -207,13 +203,13 @@ def _scan_part(
         carry, has_carry = kind(op(carry, earlier)) if has_carry else earlier, True
     _scan_run(own, op, carry, has_carry, exclusive, own)
     kapi.group_barrier(group)
-    _copy(group, tile, target, len(part))
+    sweep(group, len(part), _copy, None, tile, target)
 
 
 @device_func
 def _share_out(group: Any, part: Any, op: Any, tile: Any) -> Any:
     """Copy `part` to `tile`. Return this item's run of it, and the total of that and the runs before it."""
-    _copy(group, part, tile, len(part))
+    sweep(group, len(part), _copy, None, part, tile)
     kapi.group_barrier(group)
     own = part_of(tile[: len(part)], group.get_local_id(0), len(tile) // group.get_local_range(0))
     # The items without a run are the last, so what they put in reaches none that has one.
@@ -222,17 +218,21 @@ def _share_out(group: Any, part: Any, op: Any, tile: Any) -> Any:
 
 
 @device_func
-def _copy(group: Any, source: Any, target: Any, length: Any) -> None:
-    for start in range(0, length, group.get_local_range(0)):
-        if (index := start + group.get_local_id(0)) < length:
-            target[index] = source[index]
+def _copy(_: None, index: Any, source: Any, target: Any) -> None:
+    target[index] = source[index]
+
+
+@device_func
+def _take_in(total: Any, index: Any, a: Any, op: Any) -> Any:
+    kind = total.dtype.type
+    return kind(op(total, kind(a[index])))
 
 
 @device_func
 def _run_total(run: Any, op: Any, kind: Any) -> Any:
     total = kind(run[0])
-    for x in run[1:]:
-        total = kind(op(total, kind(x)))
+    for index in range(1, len(run)):
+        total = _take_in(total, index, run, op)
     return total
 
 
@@ -244,5 +244,5 @@ def _scan_run(run: Any, op: Any, carry: Any, has_carry: Any, exclusive: Any, tar
     total = kind(op(carry, kind(run[0]))) if has_carry else kind(run[0])
     target[0] = carry if exclusive else total
     for index in range(1, len(run)):
-        before, total = total, kind(op(total, kind(run[index])))
+        before, total = total, _take_in(total, index, run, op)
         target[index] = before if exclusive else total
