@@ -9,15 +9,16 @@ from syclone import kernel_api as kapi
 from syclone.algorithms import _place
 from syclone.errors import InvalidValueError, TypingError
 
-# These reach every level of the recursions with inputs that the simulator can finish.
-SMALL_PARTS = {
-    "cpu": _place.Plan(lanes=2, depth=4, team=1, run_bytes=28, digit_bits=2, sort_run=50),
-    "gpu": _place.Plan(lanes=2, depth=4, team=3, run_bytes=12, digit_bits=2, sort_run=50),
+# Any plan is right on any device. These test the one for GPUs where there is none, and reach every level
+# of the recursions with inputs that the simulator can finish.
+PLANS = {
+    "opencl:cpu": _place.GPU,
+    "simulator": _place.Plan(lanes=2, depth=4, team=3, run_bytes=12, digit_bits=2, sort_run=50),
 }
 SIZES = [0, 1, 2, 33, 1000, 3841, 16385, 65537, 1_100_003]
 
 
-class Bench:
+class Workshop:
     """Puts arrays on a device, and draws them."""
 
     def __init__(self, name, sizes):
@@ -43,16 +44,13 @@ class Bench:
             yield a
 
 
-@pytest.fixture(params=["cpu", "gpu"])
-def bench(request, device, monkeypatch):
-    """Both plans are right on any device, so the one for GPUs is tested where there is none."""
-    if device.name == "sycl" and request.param == "gpu":
-        pytest.skip("opencl:cpu runs the same code")
+@pytest.fixture
+def workshop(device, monkeypatch):
     if device.name == "simulator":
         monkeypatch.setenv("SYCLONE_DEVICE", "simulator")
-    plans = SMALL_PARTS if device.name == "simulator" else {"cpu": _place.CPU, "gpu": _place.GPU}
-    monkeypatch.setattr(_place, "plan_for", lambda _: plans[request.param])
-    return Bench(device.name, [0, 1, 13, 85] if device.name == "simulator" else SIZES)
+    if device.name in PLANS:
+        monkeypatch.setattr(_place, "plan_for", lambda _: PLANS[device.name])
+    return Workshop(device.name, [0, 1, 13, 85] if device.name == "simulator" else SIZES)
 
 
 def assert_same(found, expected):
@@ -64,11 +62,11 @@ def assert_same(found, expected):
     [(kapi.plus, np.add, "i1"), (np.bitwise_and, np.bitwise_and, "u8"), (kapi.maximum, np.maximum, "f4")],
     ids=["plus", "bit_and", "maximum"],
 )
-def test_reduce_and_scan(bench, op, ufunc, dtype):
-    for a in bench.samples(dtype):
-        assert_same(algorithms.scan(bench.put(a), op), ufunc.accumulate(a))
+def test_reduce_and_scan(workshop, op, ufunc, dtype):
+    for a in workshop.samples(dtype):
+        assert_same(algorithms.scan(workshop.put(a), op), ufunc.accumulate(a))
         if len(a) > 0 or ufunc.identity is not None:
-            assert_same(algorithms.reduce(bench.put(a), op), ufunc.reduce(a))
+            assert_same(algorithms.reduce(workshop.put(a), op), ufunc.reduce(a))
 
 
 @sy.device_func
@@ -77,21 +75,21 @@ def compose(f, g):
     return (f >> 16) * (g >> 16) << 16 | ((f & 0xFFFF) * (g >> 16) + g) & 0xFFFF
 
 
-def test_a_device_function_sees_the_elements_in_order(bench):
-    for a in bench.samples("u4"):
+def test_a_device_function_sees_the_elements_in_order(workshop):
+    for a in workshop.samples("u4"):
         a, start = a | np.uint32(1 << 16), np.uint32(3 << 16 | 5)
         expected, step = np.concatenate([[start], a]), 1
         while step < len(expected):
             expected[step:], step = compose(expected[:-step], expected[step:]), 2 * step
-        assert algorithms.reduce(bench.put(a), compose, init=start) == expected[-1]
-        placed = bench.put(a)
+        assert algorithms.reduce(workshop.put(a), compose, init=start) == expected[-1]
+        placed = workshop.put(a)
         assert algorithms.scan(placed, compose, init=start, exclusive=True, out=placed) is placed
         assert_same(placed, expected[:-1])
 
 
-def test_float_sums_are_accurate_and_repeatable(bench):
-    a = bench.rng.random(bench.sizes[-1], np.float32)
-    placed = bench.put(a)
+def test_float_sums_are_accurate_and_repeatable(workshop):
+    a = workshop.rng.random(workshop.sizes[-1], np.float32)
+    placed = workshop.put(a)
     sums, scans = zip(*[(algorithms.reduce(placed), sy.asnumpy(algorithms.scan(placed))) for _ in range(3)])
     assert len({x.tobytes() for x in sums}) == len({x.tobytes() for x in scans}) == 1
     np.testing.assert_allclose(sums[0], a.sum(dtype=float), rtol=1e-6)
@@ -99,9 +97,9 @@ def test_float_sums_are_accurate_and_repeatable(bench):
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("argmin", "f4"), ("argmax", "i2")])
-def test_argmin_and_argmax(bench, name, dtype):
-    for a in filter(len, bench.samples(dtype)):
-        assert getattr(algorithms, name)(bench.put(a)) == getattr(np, name)(a)
+def test_argmin_and_argmax(workshop, name, dtype):
+    for a in filter(len, workshop.samples(dtype)):
+        assert getattr(algorithms, name)(workshop.put(a)) == getattr(np, name)(a)
 
 
 @pytest.mark.parametrize(
@@ -109,14 +107,14 @@ def test_argmin_and_argmax(bench, name, dtype):
     [("f4", 30, (-1, 2)), ("i4", 7, None), ("f8", [-1, 0, 0, 0.1, 2], None)],
     ids=str,
 )
-def test_histogram(bench, dtype, bins, limits):
-    for n in bench.sizes:
+def test_histogram(workshop, dtype, bins, limits):
+    for n in workshop.sizes:
         # Tenths lie on or next to the edges.
-        a = (bench.rng.integers(-15, 25, n) / 10).astype(dtype)
+        a = (workshop.rng.integers(-15, 25, n) / 10).astype(dtype)
         if dtype != "i4":
-            a[::7] = bench.rng.choice([np.nan, np.inf, -np.inf])
+            a[::7] = workshop.rng.choice([np.nan, np.inf, -np.inf])
         for found, expected in zip(
-            algorithms.histogram(bench.put(a), bins, limits), np.histogram(a, bins, limits)
+            algorithms.histogram(workshop.put(a), bins, limits), np.histogram(a, bins, limits)
         ):
             assert_same(found, expected)
 
@@ -126,22 +124,22 @@ def is_odd(x):
     return x & 1
 
 
-def test_compact(bench):
-    for a, share in zip(bench.samples("i2"), [1, 1, 0, 0.5, 0.9, 1, 0, 0.01, 0.5], strict=False):
-        keep = bench.rng.random(len(a)) < share
-        assert_same(algorithms.compact(bench.put(a), keep), a[keep])
-        assert_same(algorithms.compact(bench.put(a), is_odd), a[a & 1 == 1])
+def test_compact(workshop):
+    for a, share in zip(workshop.samples("i2"), [1, 1, 0, 0.5, 0.9, 1, 0, 0.01, 0.5], strict=False):
+        keep = workshop.rng.random(len(a)) < share
+        assert_same(algorithms.compact(workshop.put(a), keep), a[keep])
+        assert_same(algorithms.compact(workshop.put(a), is_odd), a[a & 1 == 1])
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("sort", "i2"), ("argsort", "f4")])
-def test_sorts_are_stable(bench, name, dtype):
-    for a in bench.samples(dtype):
-        assert_same(getattr(algorithms, name)(bench.put(a)), getattr(np, name)(a, kind="stable"))
+def test_sorts_are_stable(workshop, name, dtype):
+    for a in workshop.samples(dtype):
+        assert_same(getattr(algorithms, name)(workshop.put(a)), getattr(np, name)(a, kind="stable"))
 
 
 @pytest.mark.parametrize("dtype", "?bBHiIlLed")
 def test_every_real_dtype_is_ordered_as_in_numpy(dtype):
-    for a in Bench("native_cpu", [600, 600]).samples(dtype):
+    for a in Workshop("native_cpu", [600, 600]).samples(dtype):
         a = a[::-2]
         assert algorithms.sort(a).tobytes() == np.sort(a, kind="stable").tobytes()
         assert algorithms.argmax(a) == np.argmax(a)
