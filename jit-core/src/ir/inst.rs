@@ -310,6 +310,10 @@ impl Inst {
 }
 
 impl Effect {
+    /// A barrier that a pass puts where the whole group reaches it.
+    pub const BARRIER: Self =
+        Self::Barrier { party: Party::WorkGroup, scope: Scope::WorkGroup, site: SiteId::STOPPED };
+
     /// Whether items meet here.
     pub fn is_barrier(&self) -> bool {
         matches!(self, Self::Barrier { .. } | Self::Exchange { .. })

@@ -9,12 +9,9 @@
 use crate::analysis::Variance;
 use crate::ir::{
     Access, Block, Coordinate, Copier, Effect, If, Inst, Loop, Mem, Memory, Mode, Op, Origin, Party, Program,
-    Rewrite, Scalar, Scope, SiteId, Value, Var, copier_field, deeper,
+    Rewrite, Scalar, SiteId, Value, Var, copier_field, deeper,
 };
 use crate::{ItemType, Space};
-
-const BARRIER: Effect =
-    Effect::Barrier { party: Party::WorkGroup, scope: Scope::WorkGroup, site: SiteId::STOPPED };
 
 /// `alive` is the variable from `defer_faults`, if faults are deferred.
 pub fn converge(program: &Program, item: ItemType, alive: Option<Var>) -> Program {
@@ -139,7 +136,9 @@ impl<'a> Converger<'a> {
                     .get_or_insert_with(|| b.add_memory(Memory { space: Space::Local, origin }));
                 let id = b.linear_id(self.item, Coordinate::Local);
                 let own = b.element(mem, id);
-                [BARRIER, Effect::Store(own, value), BARRIER].into_iter().for_each(|effect| b.run(effect));
+                [Effect::BARRIER, Effect::Store(own, value), Effect::BARRIER]
+                    .into_iter()
+                    .for_each(|effect| b.run(effect));
                 let sent = b.ask(Effect::Load(Access { index: from, guard, ..own }), b.ty(value));
                 let got = b.select(guard, sent, value);
                 self.cx.bind(result, got);
@@ -178,13 +177,13 @@ impl<'a> Converger<'a> {
         });
         let ([blank, mark], declined) = ([0, 1].map(|bits| b.constant(Scalar::I8, bits)), b.not(choice));
         let steps = [
-            BARRIER,
+            Effect::BARRIER,
             Effect::Store(no, blank),
             Effect::Store(yes, blank),
-            BARRIER,
+            Effect::BARRIER,
             Effect::Store(Access { guard: declined, ..no }, mark),
             Effect::Store(Access { guard: choice, ..yes }, mark),
-            BARRIER,
+            Effect::BARRIER,
         ];
         steps.into_iter().for_each(|effect| b.run(effect));
         [no, yes].map(|ballot| {

@@ -7,8 +7,8 @@ use crate::ItemType;
 use crate::analysis::Reduction;
 use crate::gpu::Blocks;
 use crate::ir::{
-    Access, Block, Builder, Coordinate, Copier, Effect, Inst, Mode, Op, Party, Program, Rewrite, Scope,
-    SiteId, Sync, Value, Var, copier_field,
+    Access, Block, Builder, Coordinate, Copier, Effect, Inst, Mode, Op, Program, Rewrite, Scope, Sync, Value,
+    Var, copier_field,
 };
 
 pub fn to_threads(program: Program, blocks: &Blocks, item: ItemType) -> Program {
@@ -49,10 +49,7 @@ pub fn share_copies(program: &Program, copies: &Copies, blocks: &Blocks, item: I
         let (id, count) = (b.leaf(Op::Id(axis)), b.i64(threads[usize::from(axis)] as i64));
         b.mul_add(position, count, id)
     });
-    let (step, barrier) = (
-        threads.iter().product::<u64>() as i64,
-        Effect::Barrier { party: Party::WorkGroup, scope: Scope::WorkGroup, site: SiteId::STOPPED },
-    );
+    let (step, barrier) = (threads.iter().product::<u64>() as i64, Effect::BARRIER);
     copies.clear(b, position, step);
     b.run(barrier.clone());
     pass.find_cells(copies);
