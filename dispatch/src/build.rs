@@ -42,10 +42,11 @@ impl BackEnd {
                 "{device} takes no SPIR-V, so it cannot run syclone's kernels"
             ))
         };
-        let gpu = |independent_threads| Gpu {
+        let gpu = |nvidia| Gpu {
             local_bytes: device.info().local_memory,
             max_threads: device.info().max_group_size,
-            independent_threads,
+            independent_threads: nvidia,
+            shuffles: nvidia,
         };
         Ok(match device.info().code_format.ok_or_else(unsupported)? {
             CodeFormat::Native => Self::Native,
@@ -66,7 +67,7 @@ impl BackEnd {
     pub fn ptx(device: Device) -> Self {
         let h100 = Self::Ptx {
             capability: 90,
-            gpu: Gpu { local_bytes: 227 << 10, max_threads: 1024, independent_threads: true },
+            gpu: Gpu { local_bytes: 227 << 10, max_threads: 1024, independent_threads: true, shuffles: true },
         };
         Self::of(device).ok().filter(|own| matches!(own, Self::Ptx { .. })).unwrap_or(h100)
     }

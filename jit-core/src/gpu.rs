@@ -2,7 +2,7 @@
 
 use crate::analysis::{Variance, cost};
 use crate::facts::{Facts, Flag};
-use crate::ir::{Effect, Inst, Program};
+use crate::ir::{Effect, Inst, Program, SUB_GROUP_SIZE};
 use crate::tiling::extent;
 use crate::{ItemType, Space, Specialisation};
 
@@ -13,6 +13,8 @@ pub struct Gpu {
     pub max_threads: u64,
     /// Whether a thread makes progress while another in its warp waits for it.
     pub independent_threads: bool,
+    /// Whether a warp is [`SUB_GROUP_SIZE`] consecutive threads, which can read each other's registers.
+    pub shuffles: bool,
 }
 
 /// How a variant's launches become a GPU's blocks and threads. Arrays are indexed by the kernel's axes.
@@ -39,6 +41,15 @@ impl Blocks {
     pub const CROWD: u64 = 1 << 20;
     /// The most blocks of a persistent launch: about as many as a large GPU holds at once.
     pub(crate) const RESIDENT: u64 = 1024;
+
+    /// Whether each row of a warp holds one sub-group of a group's items, in order.
+    pub(crate) fn warps_are_sub_groups(&self) -> bool {
+        // Linear ids are consecutive only up to the fastest axis that has several rows.
+        let split = self.threads.zip(self.rows.iter().rposition(|&rows| rows > 1));
+        split.is_none_or(|(threads, axis)| {
+            threads[axis..].iter().product::<u64>().is_multiple_of(SUB_GROUP_SIZE as u64)
+        })
+    }
 
     /// The global and local ranges of the threads that run a range of items, with the fastest dimension last.
     pub fn launch(&self, global: &[u64], group: Option<[u64; 3]>) -> ([u64; 3], [u64; 3]) {
@@ -213,6 +224,19 @@ mod tests {
         assert_eq!(for_group(&[0], [192, 1, 1], 8), ([96, 1, 1], [2, 1, 1]));
         assert_eq!(for_group(&[0], [100, 1, 1], 8), ([100, 1, 1], [1; 3]));
         assert_eq!(for_group(&[1, 0], [16, 16, 1], 8), ([2, 16, 1], [8, 1, 1]));
+    }
+
+    #[test]
+    fn a_warp_is_a_sub_group_unless_rows_cut_across_it() {
+        let check = |threads, rows| {
+            Blocks { order: [1, 0, 0], threads, rows, persistent: false, aligned: false }
+                .warps_are_sub_groups()
+        };
+        assert!(check(None, [1; 3]));
+        assert!(check(Some([3, 23, 1]), [1; 3]));
+        assert!(check(Some([4, 16, 1]), [4, 1, 1]));
+        assert!(check(Some([3, 32, 1]), [1, 2, 1]));
+        assert!(!check(Some([4, 8, 1]), [1, 2, 1]));
     }
 
     #[test]

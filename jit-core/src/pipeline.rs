@@ -69,7 +69,7 @@ impl Specialisation {
                 let mut program = passes::unfuse_in_divergent_loops(&optimise(program, aliasing));
                 passes::mark_long_loops(&mut program, false);
                 let reporting = Reporting::for_device(&program);
-                (passes::report_faults(&self.for_device(program, reporting), reporting), [1; 3])
+                (passes::report_faults(&self.for_device(program, reporting, false), reporting), [1; 3])
             }
             Machine::Gpu(machine) => {
                 let axis = gpu::choose_axis(&program, self.item);
@@ -118,7 +118,7 @@ impl Specialisation {
             passes::prune(&mut program);
         }
         if barriers {
-            program = passes::converge(&program, self.item, None);
+            program = passes::converge(&program, self.item, None, false);
         }
         program = passes::cheapen_checks(&program, vectors.then(|| Variance::new(&program, tiling.axis)));
         passes::prune(&mut program);
@@ -178,7 +178,7 @@ impl Specialisation {
         reductions.truncate((gpu.local_bytes / (8 * TINY_COPY)) as usize);
         blocks.persistent = !reductions.is_empty();
         let reporting = if blocks.persistent { Reporting::Continue } else { Reporting::for_device(&program) };
-        let mut program = self.for_device(program, reporting);
+        let mut program = self.for_device(program, reporting, gpu.shuffles && blocks.warps_are_sub_groups());
         if blocks.persistent {
             let (redirected, copies) = passes::privatise(&program, &reductions);
             program = passes::to_threads(redirected, blocks, self.item);
@@ -192,13 +192,14 @@ impl Specialisation {
     }
 
     /// Everything that an item needs on a device, but for the reports of its faults.
-    fn for_device(&self, program: Program, reporting: Reporting) -> Program {
+    fn for_device(&self, program: Program, reporting: Reporting, shuffles: bool) -> Program {
         let program = passes::poll_status(&passes::expand_prints(&program));
         if reporting == Reporting::Halt {
             return passes::promote(&program, Mode::Trusting);
         }
         let (program, alive) = passes::defer_faults(&program);
-        let mut program = passes::promote(&passes::converge(&program, self.item, Some(alive)), Mode::Moving);
+        let mut program =
+            passes::promote(&passes::converge(&program, self.item, Some(alive), shuffles), Mode::Moving);
         passes::prune(&mut program);
         program
     }

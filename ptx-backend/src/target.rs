@@ -99,6 +99,25 @@ impl Target for Ptx {
         fence().map(drop)
     }
 
+    fn shuffle<'c>(&self, e: &Emitter<'c>, value: Val<'c>, ty: Scalar, from: Val<'c>) -> Result<Val<'c>> {
+        let (word, wide, whole) = (e.ty(Scalar::I32), e.ty(Scalar::I64), e.ty(Scalar::int(ty.bytes())));
+        // The instruction reads the low five bits of the lane, and does not wait for threads that do not exist.
+        let (lane, everyone, last) = (
+            e.cast(Code::Trunc, from, word)?,
+            e.constant(Scalar::I32, u32::MAX.into()),
+            e.constant(Scalar::I32, 31),
+        );
+        let bits = e.cast(Code::ZExt, e.cast(Code::BitCast, value, whole)?, wide)?;
+        let mut sent = e.constant(Scalar::I64, 0);
+        for offset in (0..ty.bits()).step_by(32) {
+            let offset = e.constant(Scalar::I64, offset.into());
+            let own = e.cast(Code::Trunc, e.binary(Code::LShr, bits, offset)?, word)?;
+            let got = e.call("llvm.nvvm.shfl.sync.idx.i32", word, &[everyone, own, lane, last])?;
+            sent = e.binary(Code::Or, sent, e.binary(Code::Shl, e.cast(Code::ZExt, got, wide)?, offset)?)?;
+        }
+        e.cast(Code::BitCast, e.cast(Code::Trunc, sent, whole)?, e.ty(ty))
+    }
+
     /// PTX has no scope narrower than the block, and a wider scope is always right.
     fn scope_name(&self, scope: Scope) -> &'static str {
         match scope {

@@ -111,3 +111,14 @@ def test_faults_prints_halves_and_private_arrays_assemble():
         a[i] = own[1]
 
     assert "cvt.rn.f16.f32" in assembled(mixed, sy.Range(N), np.ones(N, np.float16), np.ones(N, np.int64))
+
+
+@pytest.mark.parametrize(("dtype", "words"), [(np.int8, 1), (np.float32, 1), (np.float64, 2)])
+def test_a_sub_group_exchanges_by_shuffles(dtype, words):
+    def largest(item, a):
+        i = item.get_global_id(0)
+        a[i] = kapi.reduce_over_group(item.get_sub_group(), a[i], kapi.maximum)
+
+    ptx = assembled(largest, sy.NdRange((N,), (128,)), np.ones(N, dtype))
+    assert ptx.count("shfl.sync.idx") == 6 * words
+    assert ".shared" not in ptx

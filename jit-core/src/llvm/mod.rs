@@ -47,6 +47,11 @@ pub trait Target {
 
     fn barrier(&self, e: &Emitter<'_>, scope: Scope) -> Result<()>;
 
+    /// The `value` of the thread in this warp whose linear local id is `from`. The whole warp asks at once.
+    fn shuffle<'c>(&self, _e: &Emitter<'c>, _value: Val<'c>, _ty: Scalar, _from: Val<'c>) -> Result<Val<'c>> {
+        Err(left_over("an exchange"))
+    }
+
     /// LLVM's name for a synchronisation scope on this machine.
     fn scope_name(&self, scope: Scope) -> &'static str;
 
@@ -125,6 +130,12 @@ impl<'c> Lowering<'_, 'c> {
                 return self.atomic(*op, access, operands, *sync, result);
             }
             Effect::Host(call) => return self.target.host(&self.e, &self.entry, *call).map(Some),
+            &Effect::Exchange { value, from, guard, .. } => {
+                let operands = self.all(&[value, from, guard])?;
+                let sent =
+                    self.target.shuffle(&self.e, operands[0], self.program.ty(value).scalar, operands[1])?;
+                return Ok(Some(self.e.select(operands[2], sent, operands[0])));
+            }
             Effect::Store(access, value) => self.store(access, *value)?,
             Effect::Fence(sync) => self.fence(*sync)?,
             Effect::Barrier { scope, .. } => self.target.barrier(&self.e, *scope)?,
@@ -134,7 +145,6 @@ impl<'c> Lowering<'_, 'c> {
                 self.e.builder.position_at_end(self.e.new_block());
             }
             Effect::Check { .. }
-            | Effect::Exchange { .. }
             | Effect::Print { .. }
             | Effect::Get(_)
             | Effect::Set(..)

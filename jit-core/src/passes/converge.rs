@@ -4,7 +4,7 @@
 //! each doing only its own part. At the barrier they vote, and a split vote is a fault. So the whole group
 //! also meets wherever one sub-group does, and only the vote is counted by sub-group.
 //!
-//! Exchanges become a store and a load between barriers.
+//! Exchanges become a store and a load between barriers, unless the machine can shuffle them.
 
 use crate::analysis::Variance;
 use crate::ir::{
@@ -13,13 +13,15 @@ use crate::ir::{
 };
 use crate::{ItemType, Space};
 
-/// `alive` is the variable from `defer_faults`, if faults are deferred.
-pub fn converge(program: &Program, item: ItemType, alive: Option<Var>) -> Program {
+/// `alive` is the variable from `defer_faults`, if faults are deferred. With `shuffles`, the exchanges
+/// within a sub-group stay for the back end.
+pub fn converge(program: &Program, item: ItemType, alive: Option<Var>, shuffles: bool) -> Program {
     Converger {
         cx: Copier::new(program, Mode::Moving),
         variance: Variance::new(program, 0),
         item,
         alive,
+        shuffles,
         ballots: [None; 2],
         mailboxes: None,
     }
@@ -31,6 +33,7 @@ struct Converger<'a> {
     variance: Variance,
     item: ItemType,
     alive: Option<Var>,
+    shuffles: bool,
     /// By kind of party, two bytes of local memory for each: whether any item voted no, and any yes.
     ballots: [Option<Mem>; 2],
     /// The local memory that every exchange goes through.
@@ -129,7 +132,9 @@ impl<'a> Converger<'a> {
     /// Copies a barrier or an exchange to a place that the whole group reaches.
     fn meet(&mut self, result: Option<Value>, effect: &Effect) {
         match (self.cx.effect(effect), result) {
-            (Effect::Exchange { value, from, guard, .. }, Some(result)) => {
+            (Effect::Exchange { value, from, guard, party, .. }, Some(result))
+                if !(self.shuffles && party == Party::SubGroup) =>
+            {
                 let (b, origin) = (&mut self.cx.b, Origin::PerItem { bytes: 8 });
                 let mem = *self
                     .mailboxes
@@ -143,7 +148,7 @@ impl<'a> Converger<'a> {
                 let got = b.select(guard, sent, value);
                 self.cx.bind(result, got);
             }
-            (effect, _) => self.cx.b.run(effect),
+            (effect, _) => self.cx.perform(result, effect),
         }
     }
 

@@ -198,8 +198,15 @@ impl<'a> Widener<'a> {
                 let effect = effect.mapped(|value| self.held(value, 0));
                 self.cx.b.run(effect);
             }
+            // Only a GPU's threads still have these, and each row of a warp is a sub-group.
+            Effect::Exchange { .. } => {
+                let Some(result) = result else { return };
+                self.rows[result.index()] = Some(self.each_row(|this, row| {
+                    let effect = effect.mapped(|value| this.held(value, row));
+                    this.cx.b.ask(effect, this.cx.old.ty(result))
+                }));
+            }
             Effect::Print { .. }
-            | Effect::Exchange { .. }
             | Effect::Get(_)
             | Effect::Exit(_)
             | Effect::Edge(_)
