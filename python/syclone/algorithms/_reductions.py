@@ -165,14 +165,15 @@ def _total_freely(item: Any, a: Any, span: Any, op: Any, identity: Any, init: An
 @kernel
 def _total_in_order(item: Any, a: Any, span: Any, op: Any, tile: Any, init: Any, totals: Any) -> None:
     group, kind = item.get_group(), totals.dtype.type
-    part = part_of(a, group.get_group_id(0), span)
+    number = group.get_group_id(0)
+    part = part_of(a, number, span)
     if tile is None:
-        total, is_last = _run_total(part, op, kind), True
+        total = _run_total(part, 0, len(part), op, kind)
     else:
-        _, total = _share_out(group, part, op, tile)
-        is_last = group.get_local_id(0) == (len(part) - 1) // (len(tile) // group.get_local_range(0))
-    if is_last:
-        totals[group.get_group_id(0)] = total if init is None else op(init, total)
+        _scan_tile(group, a, op, kind(0), False, False, tile)
+        total = tile[len(part) - 1]
+    if group.leader:
+        totals[number] = total if init is None else op(init, total)
 
 
 @kernel
@@ -188,38 +189,45 @@ def _scan_part(
     carries: Any,
     out: Any,
 ) -> None:
-    group, kind = item.get_group(), dtype.type
+    group = item.get_group()
     number = group.get_group_id(0)
-    part, target = part_of(a, number, span), part_of(out, number, span)
-    carry, has_carry = kind(0) if init is None else init, init is not None
+    carry, has_carry = dtype.type(0) if init is None else init, init is not None
     if carries is not None and number > 0:
         carry, has_carry = carries[number - 1], True
     if tile is None:
-        _scan_run(part, op, carry, has_carry, exclusive, target)
+        part = part_of(a, number, span)
+        _scan_run(part, 0, len(part), op, carry, has_carry, exclusive, part_of(out, number, span))
         return
-    own, total = _share_out(group, part, op, tile)
+    _scan_tile(group, a, op, carry, has_carry, exclusive, tile)
+    for row in range(len(tile) // group.get_local_range(0)):
+        position, index = _slot(group, row, tile)
+        if index < len(out):
+            out[index] = tile[position]
+
+
+@device_func
+def _scan_tile(group: Any, a: Any, op: Any, carry: Any, has_carry: Any, exclusive: Any, tile: Any) -> None:
+    """Leave the scan of this group's part of `a` in `tile`."""
+    kind, run = tile.dtype.type, len(tile) // group.get_local_range(0)
+    # Repeating the last element fills the last tile, so every loop here has a fixed length and no checks.
+    for row in range(run):
+        position, index = _slot(group, row, tile)
+        tile[position] = a[min(index, len(a) - 1)]
+    kapi.group_barrier(group)
+    first = group.get_local_id(0) * run
+    total = kind(kapi.inclusive_scan_over_group(group, _run_total(tile, first, run, op, kind), op))
     earlier = kapi.shift_group_right(group, total)
     if not group.leader:
         carry, has_carry = kind(op(carry, earlier)) if has_carry else earlier, True
-    _scan_run(own, op, carry, has_carry, exclusive, own)
+    _scan_run(tile, first, run, op, carry, has_carry, exclusive, tile)
     kapi.group_barrier(group)
-    sweep(group, len(part), _copy, None, tile, target)
 
 
 @device_func
-def _share_out(group: Any, part: Any, op: Any, tile: Any) -> Any:
-    """Copy `part` to `tile`. Return this item's run of it, and the total of that and the runs before it."""
-    sweep(group, len(part), _copy, None, part, tile)
-    kapi.group_barrier(group)
-    own = part_of(tile[: len(part)], group.get_local_id(0), len(tile) // group.get_local_range(0))
-    # The items without a run are the last, so what they put in reaches none that has one.
-    total = _run_total(own, op, tile.dtype.type) if len(own) > 0 else tile.dtype.type(part[0])
-    return own, tile.dtype.type(kapi.inclusive_scan_over_group(group, total, op))
-
-
-@device_func
-def _copy(_: None, index: Any, source: Any, target: Any) -> None:
-    target[index] = source[index]
+def _slot(group: Any, row: Any, tile: Any) -> Any:
+    """The position in `tile` that this item copies in a row, and the index of that in the whole array."""
+    position = row * group.get_local_range(0) + group.get_local_id(0)
+    return position, group.get_group_id(0) * len(tile) + position
 
 
 @device_func
@@ -229,20 +237,19 @@ def _take_in(total: Any, index: Any, a: Any, op: Any) -> Any:
 
 
 @device_func
-def _run_total(run: Any, op: Any, kind: Any) -> Any:
-    total = kind(run[0])
-    for index in range(1, len(run)):
-        total = _take_in(total, index, run, op)
+def _run_total(a: Any, first: Any, length: Any, op: Any, kind: Any) -> Any:
+    total = kind(a[first])
+    for offset in range(1, length):
+        total = _take_in(total, first + offset, a, op)
     return total
 
 
 @device_func
-def _scan_run(run: Any, op: Any, carry: Any, has_carry: Any, exclusive: Any, target: Any) -> None:
-    if len(run) == 0:
-        return
-    kind = carry.dtype.type
-    total = kind(op(carry, kind(run[0]))) if has_carry else kind(run[0])
-    target[0] = carry if exclusive else total
-    for index in range(1, len(run)):
-        before, total = total, _take_in(total, index, run, op)
-        target[index] = before if exclusive else total
+def _scan_run(
+    a: Any, first: Any, length: Any, op: Any, carry: Any, has_carry: Any, exclusive: Any, out: Any
+) -> None:
+    total = _take_in(carry, first, a, op) if has_carry else carry.dtype.type(a[first])
+    out[first] = carry if exclusive else total
+    for offset in range(1, length):
+        before, total = total, _take_in(total, first + offset, a, op)
+        out[first + offset] = before if exclusive else total
