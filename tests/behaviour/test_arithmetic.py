@@ -440,14 +440,18 @@ def test_basic_float_operations_are_correctly_rounded(device, dtype):
 
 def test_without_contraction_a_product_is_rounded(device):
     @sy.kernel(contract=False)
-    def residual(item, a, out):
+    def residual(item, a, n, out):
         i = item.get_id(0)
-        out[i] = a[0, i] * a[1, i] - a[2, i]
+        out[0, i] = a[0, i] * a[1, i] - a[2, i]
+        total = -a[2, i]
+        for k in range(n):
+            total += (k + a[0, i]) * a[1, i]
+        out[1, i] = total
 
     a = np.random.default_rng(0).random((3, 37), np.float32)
     a[2] = a[0] * a[1]
-    out = np.ones(37, np.float32)
-    device.launch(residual, 37, a, out)
+    out = np.ones((2, 37), np.float32)
+    device.launch(residual, 37, a, 1, out)
     assert not out.any()
 
 

@@ -222,7 +222,7 @@ impl Typer<'_> {
     }
 
     /// Calls a library routine whose operands and result all have type `ty`.
-    fn routine(&mut self, name: &str, ty: ScalarType, operands: &[&Val]) -> Result<Val> {
+    pub(super) fn routine(&mut self, name: &str, ty: ScalarType, operands: &[&Val]) -> Result<Val> {
         let operands = operands.iter().map(|operand| self.typed(operand, ty)).collect::<Result<_>>()?;
         let result = self.call_routine(name, operands)?;
         self.convert(&result, ty)

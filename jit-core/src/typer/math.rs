@@ -62,6 +62,11 @@ impl Typer<'_> {
                 let (x, base) = (self.math(MathFn::Log, &[x?])?, self.math(MathFn::Log, &[base?])?);
                 self.binary(BinaryOp::Div, &x, &base)?
             }
+            // glibc's result can be 3 ulps out.
+            ("cbrt", _, [x]) => {
+                let estimate = self.math(MathFn::Cbrt, operands)?;
+                self.routine("refine_cbrt", types[0].floating(), &[x, &estimate])?
+            }
             ("hypot", _, _) if operands.len() != 2 => return Ok(None),
             (_, Some(function), _) if operands.len() == function.arity() => self.math(function, operands)?,
             (_, Some(function), _) => {

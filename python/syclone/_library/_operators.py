@@ -16,6 +16,7 @@ __all__ = [
     "float_mod",
     "int_pow",
     "range_contains",
+    "refine_cbrt",
 ]
 
 
@@ -39,6 +40,11 @@ def int_pow(a: Number, b: Number) -> Number:
         a *= a
         b >>= 1
     return result
+
+
+def refine_cbrt(x: Number, root: Number) -> Number:
+    """One step of Newton's method."""
+    return root - (root - x / (root * root)) / 3 if root != 0 and math.isfinite(root) else root
 
 
 def float_mod(a: Number, b: Number) -> Number:
