@@ -7,7 +7,7 @@ use inkwell::attributes::AttributeLoc;
 use inkwell::module::Module;
 use inkwell::values::{BasicValue, PointerValue};
 use jit_core::interface::{Input, LOCAL_ALIGNMENT};
-use jit_core::ir::{HostCall, MathFn, Op, Scalar, Scope};
+use jit_core::ir::{HostCall, MathFn, Op, Scalar, Scope, Type};
 use jit_core::llvm::{Emitter, Entry, Result, Target, Val};
 use jit_core::{Cpu, Machine, Variant};
 
@@ -179,6 +179,20 @@ impl Target for Host {
             .iter()
             .for_each(|name| call.add_attribute(AttributeLoc::Function, e.attribute(name, 0)));
         e.bits_mask(call.try_as_basic_value().unwrap_basic(), mask.get_type())
+    }
+
+    fn permutes(&self, ty: Type) -> bool {
+        self.has_masks && matches!((ty.scalar.bytes(), ty.lanes), (1 | 4, 16) | (8, 8))
+    }
+
+    fn permute<'c>(&self, e: &Emitter<'c>, vector: Val<'c>, sources: Val<'c>) -> Result<Val<'c>> {
+        let name =
+            match vector.get_type().into_vector_type().get_element_type().into_int_type().get_bit_width() {
+                8 => "llvm.x86.ssse3.pshuf.b.128",
+                32 => "llvm.x86.avx512.permvar.si.512",
+                _ => "llvm.x86.avx512.permvar.di.512",
+            };
+        e.call(name, vector.get_type(), &[vector, sources])
     }
 
     fn has_avx512(&self) -> bool {

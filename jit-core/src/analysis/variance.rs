@@ -15,6 +15,7 @@ const MIN_PERIOD: i64 = 64;
 pub struct Variance {
     values: Vec<Variation>,
     affine: Vec<bool>,
+    from_ids: Vec<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,7 +77,12 @@ impl Variance {
             affine[index] |=
                 (scales || matches!(op, Op::Add | Op::Sub)) && affine[a.index()] && affine[b.index()];
         }
-        Self { values, affine }
+        let mut from_ids = affine.clone();
+        for (index, data) in program.values.iter().enumerate() {
+            from_ids[index] |=
+                data.expr.is_some_and(|expr| expr.operands().iter().all(|operand| from_ids[operand.index()]));
+        }
+        Self { values, affine, from_ids }
     }
 
     pub fn axes(&self, value: Value) -> u8 {
@@ -90,6 +96,11 @@ impl Variance {
     /// Whether it has a stride, which may only be known at run time.
     pub fn is_affine(&self, value: Value) -> bool {
         self.affine[value.index()]
+    }
+
+    /// Whether it is a formula in the ids, as opposed to something that each item looks up.
+    pub fn follows_ids(&self, value: Value) -> bool {
+        self.from_ids[value.index()]
     }
 
     /// Whether every item has the same value.

@@ -128,7 +128,7 @@ pub enum Lanes {
     Scattered(Value),
 }
 
-/// What an access asks of the CPU's caches. It changes no result.
+/// What is known of how an access meets the CPU's caches. It changes no result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Caching {
     #[default]
@@ -137,6 +137,8 @@ pub enum Caching {
     Prefetch,
     /// Store without reading the line or keeping it. A fence must follow before the kernel ends.
     Bypass,
+    /// The lanes are scattered, but likely to lie close after the first.
+    Clustered,
 }
 
 /// Up to this stride, wide accesses and shuffles beat a gather.

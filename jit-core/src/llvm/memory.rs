@@ -66,8 +66,10 @@ impl<'c> Lowering<'_, 'c> {
         let (address, window) = (self.address(access, ty)?, window(access, ty));
         self.prefetch(access, address, ty, false)?;
         let loaded = self.by_mask(access, ty, false, |this, mask| {
+            let Some(window) = window else {
+                return this.scattered_load(access, address, ty, mask).map(Some);
+            };
             let e = &this.e;
-            let Some(window) = window else { return this.gather(access, address, ty, mask).map(Some) };
             let whole = mask.is_none()
                 && (window.stride.abs() == 1 || this.target.masking_is_slow(ty.scalar.bytes(), false));
             let span = if whole {
@@ -186,48 +188,6 @@ impl<'c> Lowering<'_, 'c> {
             .pop())
     }
 
-    fn gather(
-        &self,
-        access: &Access,
-        addresses: Val<'c>,
-        ty: Type,
-        mask: Option<Val<'c>>,
-    ) -> Result<Val<'c>> {
-        let (e, words) = (&self.e, ty.of(Scalar::I32));
-        let mask = mask.unwrap_or(e.constant(ty.of(Scalar::Bool), 1));
-        let gather = |ty: Type, addresses| {
-            self.masked("gather", ty, &[addresses, mask, e.constant(ty, 0)], 0)?
-                .ok_or_else(|| left_over("a gather without a result"))
-        };
-        let (Lanes::Scattered(offsets), true) = (access.lanes, ty.scalar < Scalar::I32) else {
-            return gather(ty, addresses);
-        };
-        // No processor gathers small elements. The aligned word around one is always in the same page.
-        let (start, int) =
-            (e.offset(ty.scalar, self.base(access)?, self.value(access.index)?), self.program.ty(offsets));
-        let skew =
-            e.binary(Code::And, e.cast(Code::PtrToInt, start, e.ty(int.scalar))?, e.constant(int.scalar, 3))?;
-        let base = e.offset(Scalar::I8, start, e.binary(Code::Sub, e.constant(int.scalar, 0), skew)?);
-        // Split before adding, so that the sum cannot wrap. `per_word` elements make a word.
-        let (offsets, per_word) = (self.value(offsets)?, 4 / ty.scalar.bytes() as u64);
-        let within = e.binary(Code::And, offsets, e.constant(int, per_word - 1))?;
-        let bytes = e.binary(
-            Code::Add,
-            e.binary(Code::Mul, within, e.constant(int, 4 / per_word))?,
-            e.splat(skew, int)?,
-        )?;
-        let word = e.binary(Code::AShr, offsets, e.constant(int, per_word.ilog2().into()))?;
-        let word = e.binary(Code::Add, word, e.binary(Code::LShr, bytes, e.constant(int, 2))?)?;
-        let bits =
-            e.binary(Code::Shl, e.binary(Code::And, bytes, e.constant(int, 3))?, e.constant(int, 3))?;
-        let bits = if int == words { bits } else { e.cast(Code::Trunc, bits, e.ty(words))? };
-        e.cast(
-            Code::Trunc,
-            e.binary(Code::LShr, gather(words, e.offset(Scalar::I32, base, word))?, bits)?,
-            e.ty(ty),
-        )
-    }
-
     fn prefetch(&self, access: &Access, address: Val<'c>, ty: Type, stores: bool) -> Result<()> {
         let (e, Some(window)) = (&self.e, window(access, ty).filter(|_| access.caching == Caching::Prefetch))
         else {
@@ -285,7 +245,13 @@ impl<'c> Lowering<'_, 'c> {
     }
 
     /// Calls `llvm.masked.<name>`, of whose operands the one at `pointer` is the address.
-    fn masked(&self, name: &str, ty: Type, operands: &[Val<'c>], pointer: usize) -> Result<Option<Val<'c>>> {
+    pub(super) fn masked(
+        &self,
+        name: &str,
+        ty: Type,
+        operands: &[Val<'c>],
+        pointer: usize,
+    ) -> Result<Option<Val<'c>>> {
         let data = self.e.ty(ty);
         let name = format!("llvm.masked.{name}.{}.{}", mangled(data), mangled(operands[pointer].get_type()));
         let site = self.e.call_site(&name, (pointer == 0).then_some(data), operands)?;
@@ -296,7 +262,7 @@ impl<'c> Lowering<'_, 'c> {
         Ok(site.try_as_basic_value().basic())
     }
 
-    fn base(&self, access: &Access) -> Result<Val<'c>> {
+    pub(super) fn base(&self, access: &Access) -> Result<Val<'c>> {
         self.entry
             .memories
             .get(&access.mem)

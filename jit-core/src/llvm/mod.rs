@@ -3,6 +3,7 @@
 mod atomics;
 pub mod device;
 mod emitter;
+mod gather;
 mod memory;
 mod operations;
 
@@ -17,7 +18,7 @@ pub use emitter::Emitter;
 use crate::Variant;
 use crate::codegen::Error;
 use crate::ir::{
-    Block, Effect, HostCall, If, Inst, Loop, MathFn, Mem, Op, Program, Scalar, Scope, Value, deeper,
+    Block, Effect, HostCall, If, Inst, Loop, MathFn, Mem, Op, Program, Scalar, Scope, Type, Value, deeper,
 };
 
 /// The name of the function that every module defines.
@@ -62,6 +63,16 @@ pub trait Target {
 
     fn host<'c>(&self, _e: &Emitter<'c>, _entry: &Entry<'c>, call: HostCall) -> Result<Val<'c>> {
         Err(Error(format!("only CPU code can ask its host for `{call}`")))
+    }
+
+    /// Whether [`Self::permute`] takes vectors of this type.
+    fn permutes(&self, _ty: Type) -> bool {
+        false
+    }
+
+    /// Lane `k` of the result is the lane of `vector` that lane `k` of `sources` names. All are integers of one type.
+    fn permute<'c>(&self, _e: &Emitter<'c>, _vector: Val<'c>, _sources: Val<'c>) -> Result<Val<'c>> {
+        Err(left_over("a permutation"))
     }
 
     /// The mask to give LLVM for a store of this type.

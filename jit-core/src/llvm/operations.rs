@@ -116,24 +116,16 @@ impl<'c> Lowering<'_, 'c> {
         })
     }
 
-    /// Divides the magnitudes. With unlike signs the quotient is `~((|a| - 1) / |b|)`, which rounds down.
+    /// With unlike signs the quotient is `~((|a| - 1) / |b|)`, which rounds down. `|a|` itself is never
+    /// formed: Intel's driver takes that for an `abs` that need not handle the least integer.
     fn floor_divide(&self, a: Val<'c>, b: Val<'c>, ty: Type) -> Result<Val<'c>> {
         let e = &self.e;
-        let magnitude = |x| {
-            Ok::<_, Error>(e.select(
-                self.against_zero(LLVMIntSLT, x, ty),
-                e.binary(Code::Sub, e.constant(ty, 0), x)?,
-                x,
-            ))
-        };
-        let opposed = self.against_zero(LLVMIntSLT, e.binary(Code::Xor, a, b)?, ty);
-        let negative =
-            e.cast(Code::SExt, e.binary(Code::And, opposed, self.against_zero(LLVMIntNE, a, ty))?, e.ty(ty))?;
-        e.binary(
-            Code::Xor,
-            self.divide(e.binary(Code::Add, magnitude(a)?, negative)?, magnitude(b)?, ty)?,
-            negative,
-        )
+        let ones_if = |cond| e.cast(Code::SExt, cond, e.ty(ty));
+        let b_negative = ones_if(self.against_zero(LLVMIntSLT, b, ty))?;
+        let flips = ones_if(e.compare(LLVMIntSLT, a, e.binary(Code::Sub, e.constant(ty, 0), b_negative)?))?;
+        let dividend = e.binary(Code::Xor, e.binary(Code::Add, a, b_negative)?, flips)?;
+        let divisor = e.binary(Code::Xor, e.binary(Code::Add, b, b_negative)?, b_negative)?;
+        e.binary(Code::Xor, self.divide(dividend, divisor, ty)?, e.binary(Code::Xor, flips, b_negative)?)
     }
 
     fn divide(&self, a: Val<'c>, b: Val<'c>, ty: Type) -> Result<Val<'c>> {

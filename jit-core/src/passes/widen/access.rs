@@ -113,7 +113,9 @@ impl Widener<'_> {
                     matches!(op, Op::SExt | Op::Extend) && b.ty(args[0]).scalar == Scalar::I32
                 };
                 let offsets = b.expr(held).filter(extends).map_or(held, |expr| expr.args[0]);
-                (b.i64(0), Lanes::Scattered(offsets))
+                let caching =
+                    if self.variance.follows_ids(old.index) { Caching::Clustered } else { Caching::Normal };
+                return Access { index: b.i64(0), lanes: Lanes::Scattered(offsets), caching, guard, ..old };
             }
         };
         Access { index, lanes, guard, ..old }
