@@ -264,3 +264,39 @@ def test_vector_division_is_exact(dtype):
     out = np.zeros((2, N), dtype)
     assert re.search(r"x8 = (udiv|floordiv)", run(divide, N, a, b, out))
     assert (out == np.divmod(a, b)).all()
+
+
+def test_a_loops_test_keeps_its_own_check():
+    def length(item, a, n, out):
+        j = 0
+        while a[j] != 0 and j < n:
+            out[0] += a[j]
+            j += 1
+
+    padded = np.ones(41, np.int64)
+    with pytest.raises(IndexError, match="index 40 "):
+        run(length, 1, padded[:40], 40, np.zeros(1, np.int64))
+
+
+def test_joined_accesses_keep_each_items_order():
+    def pairs(item, a, out):
+        i = item.get_id(0)
+        a[2 * i + 1] = 7
+        a[2 * i] += 1
+        out[i] = a[2 * i + 1]
+
+    a, out = np.zeros(128, np.int32), np.zeros(64, np.int32)
+    run(pairs, 64, a, out)
+    assert (a.reshape(-1, 2) == (1, 7)).all()
+    assert (out == 7).all()
+
+
+def test_joined_accesses_to_a_local_array():
+    def swap(item, a, tile, out):
+        lid = item.get_local_id(0)
+        tile[lid, 0], tile[lid, 1] = a[lid], -a[lid]
+        out[lid] = tile[lid, 0] * tile[lid, 1]
+
+    a, out = floats(8), np.zeros(8, np.float32)
+    run(swap, sy.NdRange((8,), (8,)), a, LocalAccessor((8, 2), np.float32), out)
+    assert (out == -a * a).all()

@@ -124,7 +124,10 @@ impl<'a> Cheapener<'a> {
                 let steady = scope
                     .slope(self.cx.old, test.index, counter)
                     .is_some_and(|slope| slope.abs() <= MAX_SLOPE);
-                if steady && scope.holds(test.ok) && !scope.holds(test.extent) {
+                // The head also runs once past the last end.
+                let in_head = |value| repeat.head.insts.iter().any(|inst| inst.results().contains(&value));
+                let own = scope.holds(test.ok) && !in_head(test.ok) && (test.position == test.index || !in_head(test.position));
+                if steady && own && !scope.holds(test.extent) {
                     for index in ends.map(|end| scope.given(&mut self.cx, &[(counter, end)], test.index)) {
                         let extent = self.cx.value(test.extent);
                         let within = index

@@ -106,10 +106,13 @@ impl Coalescer<'_> {
                 is_neighbour(first) && (first.stores, first.access.guard) == (new.stores, access.guard)
             };
             let room = open.len() < MAX_OPEN;
+            // These stores may yet move down, past the place where a new family's loads would happen.
+            let sinking = open.iter().flat_map(|family| &family.members).filter(|member| member.stores && is_neighbour(member));
+            let written = sinking.map(|member| member.index.constant).collect();
             match open.iter_mut().find(joins) {
                 Some(family) => family.members.push(new),
                 None if room && self.width(access).is_some() => {
-                    open.push(Family { members: vec![new], written: Vec::new() })
+                    open.push(Family { members: vec![new], written })
                 }
                 None => {}
             }
