@@ -126,7 +126,9 @@ impl<'a> Cheapener<'a> {
                     .is_some_and(|slope| slope.abs() <= MAX_SLOPE);
                 // The head also runs once past the last end.
                 let in_head = |value| repeat.head.insts.iter().any(|inst| inst.results().contains(&value));
-                let own = scope.holds(test.ok) && !in_head(test.ok) && (test.position == test.index || !in_head(test.position));
+                let own = scope.holds(test.ok)
+                    && !in_head(test.ok)
+                    && (test.position == test.index || !in_head(test.position));
                 if steady && own && !scope.holds(test.extent) {
                     for index in ends.map(|end| scope.given(&mut self.cx, &[(counter, end)], test.index)) {
                         let extent = self.cx.value(test.extent);

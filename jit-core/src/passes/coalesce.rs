@@ -107,7 +107,10 @@ impl Coalescer<'_> {
             };
             let room = open.len() < MAX_OPEN;
             // These stores may yet move down, past the place where a new family's loads would happen.
-            let sinking = open.iter().flat_map(|family| &family.members).filter(|member| member.stores && is_neighbour(member));
+            let sinking = open
+                .iter()
+                .flat_map(|family| &family.members)
+                .filter(|member| member.stores && is_neighbour(member));
             let written = sinking.map(|member| member.index.constant).collect();
             match open.iter_mut().find(joins) {
                 Some(family) => family.members.push(new),

@@ -28,7 +28,8 @@ pub fn local_to_registers(program: &Program, lanes: u8) -> Program {
             let state = arrays.entry(access.mem).or_insert(Some((ty.scalar, 0)));
             let reach = -i64::from(lanes)..(MAX_VECTORS - 1) * i64::from(lanes);
             let fixed = program.int(access.index).is_some_and(|index| reach.contains(&index))
-                && access.lanes == Lanes::Adjacent && [1, lanes].contains(&ty.lanes);
+                && access.lanes == Lanes::Adjacent
+                && [1, lanes].contains(&ty.lanes);
             *state = state
                 .map(|(scalar, singles)| (scalar, singles + usize::from(!ty.is_vector())))
                 .filter(|&(scalar, singles)| fixed && scalar == ty.scalar && singles <= MAX_SINGLE_READS);
