@@ -243,3 +243,17 @@ def test_narrow_stores_stay_inside_a_group_one_past_a_vector(device, size):
         for buffer in buffers:
             np.testing.assert_array_equal(buffer[:size], (a.astype(int) ** 2 - 2**30).astype(buffer.dtype))
             assert (buffer[size:] == 1).all()
+
+
+def test_private_arrays_with_a_uniform_index(device):
+    @sy.kernel
+    def pick(item, where, arrays):
+        i = item.get_id(0)
+        for array in arrays:
+            p = kapi.PrivateArray(4, array.dtype, fill_zeros=True)
+            p[1] = array[i]
+            array[i] = p[where[0] & 3] + p[where[1] & 3]
+
+    arrays = [np.arange(64).astype(code) for code in "bhilefdF"]
+    device.launch(pick, 64, np.array([1, 2]), tuple(arrays))
+    assert [array.tolist() for array in arrays] == [list(range(64))] * len(arrays)

@@ -39,7 +39,7 @@ class Statements:
             self._dot_product: 1.5,
             self._swap: 0.7,
             self._view: 1,
-            self._private: 0.8,
+            self._private: 1.5,
             self._shared_atomic: 3,
             self._own_atomic: 0.5,
             self._guarded_load: 1,
@@ -294,8 +294,9 @@ class Statements:
         array = self._pick(a for a in scope.arrays if a.owned and not a.private and a.dtype in ATOMIC_DTYPES)
         if array is None:
             return None
-        methods = ["exchange", "fetch_add", "fetch_sub"]
-        methods += [] if array.kind == "float" else ["fetch_min", "fetch_max", "fetch_xor", "fetch_and"]
+        # Float sums may be taken in any order, and these elements are not small whole numbers.
+        updates = () if array.kind == "float" else ("add", "sub", "min", "max", "xor", "and")
+        methods = ["exchange", *(f"fetch_{update}" for update in updates)]
         call = f"{self.rng.choice(methods)}({self._atomic_operand(array, scope)})"
         old = Variable(self.name("v"), array.kind)
         return [
