@@ -53,8 +53,8 @@ def integers(seed: Any, stream: Any, draw: Any, low: Any, high: Any) -> Any:
     a, b, c, d = bits(seed, stream, draw)
     count, upper = np.uint64(high - low), _join(a, b)
     # Scaling all 128 bits leaves a bias below 2**-64, with no loop for the items to leave at different times.
-    rest = upper * count
-    carry = rest + mul_hi(_join(c, d), count) < rest
+    rest = np.multiply(upper, count)
+    carry = np.add(rest, mul_hi(_join(c, d), count)) < rest
     return np.int64(mul_hi(upper, count) + carry) + np.int64(low)
 
 

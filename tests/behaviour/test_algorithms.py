@@ -179,6 +179,8 @@ def test_scan_into_an_overlapping_array(out):
         (lambda: algorithms.scan([1], compose, exclusive=True), ValueError, "needs `init`"),
         (lambda: algorithms.scan([1], out=np.zeros(2)), ValueError, "an array of 1 elements"),
         (lambda: algorithms.argmin([]), ValueError, "an empty array has no argmin"),
+        (lambda: algorithms.scan([1j], kapi.minimum), TypeError, "cannot order complex numbers"),
+        (lambda: algorithms.reduce([1], init=[1, 2]), TypeError, "`init` must be a number"),
         (lambda: algorithms.sort([1j]), TypeError, "cannot order complex numbers"),
         (lambda: algorithms.compact([1, 2], [1, 0]), ValueError, "must hold 2 bools"),
         (lambda: algorithms.histogram([1, np.nan]), ValueError, "not finite"),

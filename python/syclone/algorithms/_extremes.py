@@ -26,7 +26,7 @@ def argmax(a: Any) -> np.int64:
 def _search(a: Any, name: str, search_part: Kernel) -> np.int64:
     place = Place(a)
     a, lanes, indices = place.input, place.plan.lanes, None
-    require_real(a, name)
+    require_real(a.dtype, name)
     if len(a) == 0:
         raise InvalidValueError(f"an empty array has no {name}")
     span = lanes * place.plan.depth

@@ -24,7 +24,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None) -> tuple[Any, Any]:
     """
     place = Place(a)
     a = place.input
-    require_real(a, "histogram")
+    require_real(a.dtype, "histogram")
     if isinstance(bins, str):
         raise TypeError("`bins` is a number or a sequence of edges")
     is_even = np.ndim(bins) == 0

@@ -79,8 +79,8 @@ def vector(a: Any, what: str) -> Any:
     return array
 
 
-def require_real(a: Any, function: str) -> None:
-    if a.dtype.kind == "c":
+def require_real(dtype: np.dtype[Any], function: str) -> None:
+    if dtype.kind == "c":
         raise TypeError(f"`{function}` cannot order complex numbers")
 
 

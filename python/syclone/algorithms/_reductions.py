@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from syclone import kernel_api as kapi
 from syclone._arrays import asarray
 from syclone._kernel import device_func, kernel
 from syclone._native import Literal, asnumpy, share
-from syclone.algorithms._place import Place, launch, part_of, parts, sweep, vector
+from syclone.algorithms._place import Place, launch, part_of, parts, require_real, sweep, vector
 from syclone.errors import InvalidValueError
 
 _OPERATORS: list[tuple[Any, ...]] = [
@@ -35,7 +36,7 @@ def reduce(a: Any, op: Any = kapi.plus, *, init: Any = None, dtype: Any = None) 
     """
     place = Place(a)
     a, fold = place.input, _fold_for(op, place.input.dtype, dtype)
-    init = None if init is None else fold.working.type(init)
+    init = fold.typed(init)
     if len(a) == 0:
         return fold.result.type(fold.start(init, "reducing an empty array"))
     span = place.plan.lanes * place.plan.depth if fold.commutes else fold.ordered_span(place)
@@ -71,7 +72,7 @@ def scan(
     elif _is_displaced(a, target):
         a = a.copy() if isinstance(a, np.ndarray) else asarray(a, copy=True)
     if len(a) > 0:
-        _scan(place, a, fold, None if init is None else fold.working.type(init), bool(exclusive), target)
+        _scan(place, a, fold, fold.typed(init), bool(exclusive), target)
     return out
 
 
@@ -83,6 +84,11 @@ class _Fold(NamedTuple):
     identity: Any
     working: np.dtype[Any]
     result: np.dtype[Any]
+
+    def typed(self, init: Any) -> Any:
+        if not isinstance(init, Number | np.bool_ | None):
+            raise TypeError(f"`init` must be a number, not {type(init).__name__}")
+        return None if init is None else self.working.type(init)
 
     def start(self, init: Any, purpose: str) -> Any:
         if init is None and self.identity is None:
@@ -110,6 +116,8 @@ def _fold_for(op: Any, element: np.dtype[Any], dtype: Any) -> _Fold:
 def _built_in_fold(spelling: Any, element: np.dtype[Any], dtype: Any) -> _Fold:
     op, ufunc = _BUILT_IN[spelling]
     result = ufunc.reduce(np.zeros(1, element), dtype=dtype).dtype
+    if op in (kapi.minimum, kapi.maximum):
+        require_real(result, op.__name__)
     identity = (
         None
         if ufunc.identity is None

@@ -29,7 +29,7 @@ def argsort(a: Any) -> Any:
 
 def _radix_sort(place: Place, name: str, index_type: Any) -> tuple[Any, Any]:
     a, plan = place.input, place.plan
-    require_real(a, name)
+    require_real(a.dtype, name)
     shifts, radix = range(0, 8 * a.itemsize, plan.digit_bits), 1 << plan.digit_bits
     buffers = [
         (place.empty(len(a), a.dtype), index_type and place.empty(len(a), index_type)) for _ in shifts[:2]
