@@ -32,6 +32,7 @@ pub struct Array<'a> {
     pub queue: Option<&'a Queue>,
 }
 
+#[derive(Clone)]
 pub struct Arguments {
     pub(crate) range: Range,
     pub(crate) words: Words,
@@ -74,10 +75,7 @@ impl Arguments {
     #[inline]
     pub fn new(range: Range) -> Self {
         let mut words = Words::from_elem(1, HEADER_WORDS);
-        for axis in 0..usize::from(range.rank) {
-            words[GLOBAL_RANGE_WORD + axis] = range.global[axis];
-            words[LOCAL_RANGE_WORD + axis] = range.local.map_or(1, |local| local[axis]);
-        }
+        write_range(&mut words, &range);
         Self { range, words, types: Types::default(), arrays: SmallVec::new(), local_bytes: None }
     }
 
@@ -121,6 +119,12 @@ impl Arguments {
     pub fn tuple(&mut self, len: usize, record: Option<Arc<Record>>) {
         self.types.tokens.push(Token::Tuple(len));
         self.types.constants.push(record.map_or(Constant::None, Constant::Record));
+    }
+
+    /// `range` has the rank of the present one.
+    pub(crate) fn set_range(&mut self, range: Range) {
+        write_range(&mut self.words, &range);
+        self.range = range;
     }
 
     #[inline]
@@ -232,6 +236,14 @@ impl Token {
             Self::Array(ty) | Self::Captured(_, ty) => ArgumentType::Array(ty).words(),
             Self::Tuple(_) | Self::Constant => 0,
         }
+    }
+}
+
+#[inline]
+fn write_range(words: &mut [u64], range: &Range) {
+    for axis in 0..usize::from(range.rank) {
+        words[GLOBAL_RANGE_WORD + axis] = range.global[axis];
+        words[LOCAL_RANGE_WORD + axis] = range.local.map_or(1, |local| local[axis]);
     }
 }
 

@@ -13,6 +13,8 @@ use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use crate::arguments::{Arguments, Types};
+use crate::profile::{Activity, Probe};
+use crate::tune::Winners;
 use crate::variants::Variants;
 use crate::{Result, declared, using_caches};
 
@@ -25,6 +27,7 @@ pub struct Kernel {
     /// For each declared signature, whether its calls are still counted for a launch that is yet to come.
     declared: OnceLock<Vec<AtomicBool>>,
     pub(crate) counts: Counts,
+    pub(crate) winners: Winners,
 }
 
 #[derive(Default)]
@@ -64,6 +67,7 @@ impl Kernel {
             entries: DashMap::with_hasher_and_shard_amount(FxBuildHasher, 4),
             declared: OnceLock::new(),
             counts: Counts::default(),
+            winners: Winners::default(),
         }
     }
 
@@ -94,6 +98,7 @@ impl Kernel {
         let _caches = using_caches()?;
         let Counts { hits, misses, disk_hits, compiles } = &self.counts;
         self.entries.clear();
+        self.winners.clear();
         [hits, misses, disk_hits, compiles].into_iter().for_each(|count| count.store(0, Relaxed));
         Ok(())
     }
@@ -112,6 +117,7 @@ impl Kernel {
         function: &Arc<Function>,
         args: &mut Arguments,
         device: Device,
+        probe: &Probe,
         library: &dyn Library,
     ) -> Result<Arc<Entry>> {
         let declared = prepare(function, args)?;
@@ -144,7 +150,8 @@ impl Kernel {
         }
         let typed = entry.typed.get_or_init(|| {
             let signature = args.signature(device.has(Aspect::Fp64));
-            let code = Arc::new(Specialisation::new(function, &signature, library)?);
+            let code =
+                Arc::new(probe.time(Activity::Type, || Specialisation::new(function, &signature, library))?);
             let counted = declared
                 .and_then(|number| self.declared.get()?.get(number))
                 .is_some_and(|flag| flag.swap(false, Relaxed));

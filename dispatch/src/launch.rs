@@ -9,6 +9,7 @@ use runtime::{Device, Event, Queue};
 
 use crate::arguments::Arguments;
 use crate::build::{Executable, build};
+use crate::profile::{Activity, Probe};
 use crate::{Error, Host, Kernel, Result, gpu, placement, run, using_caches};
 
 impl Kernel {
@@ -24,8 +25,12 @@ impl Kernel {
         host: &'static dyn Host,
     ) -> Result<()> {
         let queue = placement::queue(function, args, queue)?.clone();
-        match self.executable(function, args, &queue, host)? {
-            Some(executable) => run::and_wait(executable, args, &queue, host),
+        let probe = Probe::new(Some(function), &queue);
+        match self.executable(function, args, &queue, &probe, host)? {
+            Some(executable) => {
+                probe.drain(&queue, &[], &|| host.interrupted())?;
+                run::and_wait(executable, args, &queue, &probe, host)
+            }
             None => Ok(queue.wait(&|| host.interrupted())?),
         }
     }
@@ -41,8 +46,15 @@ impl Kernel {
         host: &'static dyn Host,
     ) -> Result<Event> {
         let queue = placement::queue(function, &args, queue)?.clone();
-        match self.executable(function, &mut args, &queue, host)? {
-            Some(executable) => run::later(executable, &mut args, &queue, after, keep, host),
+        let probe = Probe::new(Some(function), &queue);
+        match self.executable(function, &mut args, &queue, &probe, host)? {
+            Some(executable) => {
+                let interrupt = &|| host.interrupted();
+                probe.drain(&queue, after, interrupt)?;
+                let event = run::later(executable, &mut args, &queue, after, keep, &probe, host)?;
+                probe.settle(&event, interrupt)?;
+                Ok(event)
+            }
             None => Ok(queue.submit_barrier(after, None, &|| host.interrupted())?),
         }
     }
@@ -54,6 +66,7 @@ impl Kernel {
         function: &Arc<Function>,
         args: &mut Arguments,
         queue: &Queue,
+        probe: &Probe,
         host: &dyn Host,
     ) -> Result<Option<Arc<Executable>>> {
         args.geometry().validate(queue.device())?;
@@ -63,14 +76,15 @@ impl Kernel {
             other.wait(&|| host.interrupted())?;
         }
         let _caches = using_caches()?;
-        let entry = self.entry(function, args, queue.device(), host)?;
+        let entry = self.entry(function, args, queue.device(), probe, host)?;
         let typed = entry.typed();
         check_limits(&typed.code, args, queue.device())?;
         let disjoint = check_writes(function, &typed.code, args)?;
         if args.geometry().is_empty() {
             return Ok(None);
         }
-        let build = |facts: &_| build(&typed.code, facts, queue, &self.counts);
+        let build =
+            |facts: &_| probe.time(Activity::Build, || build(&typed.code, facts, queue, &self.counts));
         let gpu = if gpu::is_gpu(queue.device()) { gpu::facts(args) } else { GpuFacts::default() };
         typed.variants.select(&typed.code, &args.words, disjoint, gpu, build).map(Some)
     }

@@ -9,7 +9,9 @@ mod gpu;
 mod inspect;
 mod launch;
 mod placement;
+pub mod profile;
 mod run;
+mod tune;
 mod variants;
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};

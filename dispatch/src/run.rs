@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 use crate::arguments::{Arguments, Range, Words};
 use crate::build::{Code, Executable};
 use crate::device_code::{DeviceCode, DeviceStatus};
+use crate::profile::{Activity, Probe, Timer};
 use crate::{Error, Host, Result, gpu};
 
 #[inline]
@@ -23,6 +24,7 @@ pub(crate) fn and_wait(
     executable: Arc<Executable>,
     args: &mut Arguments,
     queue: &Queue,
+    probe: &Probe,
     host: &'static dyn Host,
 ) -> Result<()> {
     let reader = Reader { executable, range: args.range, host };
@@ -36,14 +38,16 @@ pub(crate) fn and_wait(
             &mut small
         };
         let scratch_bytes = lay_out(&reader.executable, &mut args.words, status.as_mut_ptr());
+        let timer = probe.start();
         // SAFETY: the words describe the caller's arrays and `status`, as the code was built to read them.
         let ran =
             unsafe { queue.run_native(&reader.job(&args.words, scratch_bytes), &|| host.interrupted()) };
+        timer.stop(Activity::Run(reader.range));
         let read = reader.read(status);
         ran?;
         return read.map_err(Error::Fault);
     };
-    on_device(code, reader.clone(), args, queue, None).map(drop)
+    on_device(code, reader.clone(), args, queue, probe, None).map(drop)
 }
 
 pub(crate) fn later(
@@ -52,16 +56,23 @@ pub(crate) fn later(
     queue: &Queue,
     after: &[Event],
     keep: Box<dyn Any + Send>,
+    probe: &Probe,
     host: &'static dyn Host,
 ) -> Result<Event> {
     let reader = Reader { executable, range: args.range, host };
     if let Code::Device(code) = &reader.executable.code {
-        return on_device(code, reader.clone(), args, queue, Some((after, keep)));
+        return on_device(code, reader.clone(), args, queue, probe, Some((after, keep)));
     }
     let mut status = vec![0; reader.executable.typed.status_words()];
     let scratch_bytes = lay_out(&reader.executable, &mut args.words, status.as_mut_ptr());
-    let task =
-        NativeLaunch { reader, words: std::mem::take(&mut args.words), scratch_bytes, status, _keep: keep };
+    let task = NativeLaunch {
+        reader,
+        words: std::mem::take(&mut args.words),
+        scratch_bytes,
+        status,
+        timer: probe.start(),
+        _keep: keep,
+    };
     // SAFETY: the task owns the words and the status block, and `keep` owns the arrays.
     Ok(unsafe { queue.submit_native(Box::new(task), after, &|| host.interrupted()) }?)
 }
@@ -82,13 +93,14 @@ fn on_device(
     reader: Reader,
     args: &mut Arguments,
     queue: &Queue,
+    probe: &Probe,
     later: Option<(&[Event], Box<dyn Any + Send>)>,
 ) -> Result<Event> {
     let (executable, host) = (reader.executable.clone(), reader.host);
     let interrupt = &|| host.interrupted();
     let (after, keep) = later.unzip();
     let loaded = code.loaded(queue)?;
-    let staging = stage(&executable, args, queue, after.unwrap_or_default(), host)?;
+    let staging = stage(&executable, args, queue, after.unwrap_or_default(), probe, host)?;
     let status = DeviceStatus::new(loaded.clone(), executable.typed.status_words())?;
     args.words[STATUS_WORD] = status.address() as u64;
     let parameter = |input: &Input| match *input {
@@ -105,8 +117,14 @@ fn on_device(
     // Items of one group may be run one after another, so those that wait for each other each get their own.
     geometry.local = geometry.local.or(executable.typed.spins.then_some([1; 3]));
     let geometry = code.blocks.as_ref().map_or(geometry, |blocks| gpu::geometry(blocks, geometry));
-    let completion: Option<Box<dyn Completion>> =
-        Some(Box::new(DeviceLaunch { reader, status, staging, keep, cancelled: Cell::new(false) }));
+    let completion: Option<Box<dyn Completion>> = Some(Box::new(DeviceLaunch {
+        reader,
+        status,
+        staging,
+        keep,
+        cancelled: Cell::new(false),
+        timer: probe.start(),
+    }));
     // SAFETY: the parameters are those that the code was built for. The caller keeps the arrays alive
     // while it waits, and otherwise the completion does.
     Ok(unsafe {
@@ -125,6 +143,7 @@ fn stage(
     args: &mut Arguments,
     queue: &Queue,
     after: &[Event],
+    probe: &Probe,
     host: &dyn Host,
 ) -> Result<Option<Staging>> {
     let hosted: SmallVec<[_; 6]> = args.arrays.iter().filter(|array| array.queue.is_none()).collect();
@@ -141,8 +160,10 @@ fn stage(
             written: written.contains(&(array.word as u32)),
         })
         .collect();
+    let timer = probe.start();
     // SAFETY: the caller vouches for its arrays.
     let staging = unsafe { Staging::new(queue, &arrays, interrupt) }?;
+    timer.stop(Activity::Upload(staging.bytes_in()));
     hosted
         .into_iter()
         .zip(staging.addresses())
@@ -205,6 +226,7 @@ struct NativeLaunch {
     words: Words,
     scratch_bytes: usize,
     status: Vec<u64>,
+    timer: Timer,
     _keep: Box<dyn Any + Send>,
 }
 
@@ -221,6 +243,7 @@ impl Completion for NativeLaunch {
     }
 
     fn finish(self: Box<Self>) -> Result<(), runtime::Fault> {
+        self.timer.stop(Activity::Run(self.reader.range));
         self.reader.read(&self.status).map_err(|fault| Arc::new(fault) as _)
     }
 }
@@ -232,6 +255,7 @@ struct DeviceLaunch {
     /// `None` in a launch that waits, whose arrays may be gone once it has been cancelled.
     keep: Option<Box<dyn Any + Send>>,
     cancelled: Cell<bool>,
+    timer: Timer,
 }
 
 impl Completion for DeviceLaunch {
@@ -241,12 +265,15 @@ impl Completion for DeviceLaunch {
     }
 
     fn finish(self: Box<Self>) -> Result<(), runtime::Fault> {
-        let Self { reader, status, staging, keep, cancelled } = *self;
+        let Self { reader, status, staging, keep, cancelled, timer } = *self;
+        let probe = timer.stop(Activity::Run(reader.range));
         let abandoned = cancelled.get() && keep.is_none();
         // SAFETY: `finish` is called when the launch is over, and the arrays are alive unless it was abandoned.
         let (copied, read) = unsafe {
             (
-                staging.filter(|_| !abandoned).map_or(Ok(()), |staging| staging.copy_back()),
+                staging.filter(|_| !abandoned).map_or(Ok(()), |staging| {
+                    probe.time(Activity::Download(staging.bytes_back()), || staging.copy_back())
+                }),
                 status.finish(|words| reader.read(words)),
             )
         };

@@ -4,6 +4,7 @@ mod arrays;
 mod cache;
 mod errors;
 mod kernel;
+mod profile;
 mod runtime;
 
 use pyo3::prelude::*;
@@ -12,6 +13,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     arrays::register(module)?;
     cache::register(module)?;
+    profile::register(module)?;
     runtime::register(module)?;
     // Exit hooks run in reverse, and launches must stop before the runtime waits for its queues.
     kernel::register(module)?;

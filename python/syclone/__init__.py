@@ -15,6 +15,7 @@ from syclone._native import (
     call_kernel,
     call_kernel_async,
 )
+from syclone._profile import profile
 from syclone._types import (
     DpnpNdArray,
     ItemType,
@@ -88,6 +89,7 @@ __all__ = [
     "kernel_api",
     "none",
     "ones",
+    "profile",
     "u4",
     "u8",
     "uint8",

@@ -42,6 +42,14 @@ class Kernel(Decorated):
         device: object = None,
         queue: object = None,
     ) -> str: ...
+    def best_local_range(
+        self,
+        global_range: SupportsIndex | Sequence[SupportsIndex] | Range,
+        *kernel_args: object,
+        candidates: Iterable[SupportsIndex | Sequence[SupportsIndex] | Range] | None = None,
+        device: object = None,
+        queue: object = None,
+    ) -> Range: ...
     def to_spirv(self, index_space: SupportsIndex | Range | NdRange, *kernel_args: object) -> bytes: ...
 
 @final
@@ -128,6 +136,13 @@ class WorkGroupMemory:
     def dtype(self) -> np.dtype[Any]: ...
     @property
     def nbytes(self) -> int: ...
+
+# Profiles
+
+@final
+class Recording:
+    def __new__(cls) -> Self: ...
+    def finish(self) -> tuple[list[tuple[Any, ...]], list[tuple[int, str, int, int, int, str]], int]: ...
 
 # The disk cache
 

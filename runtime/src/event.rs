@@ -132,7 +132,7 @@ impl Event {
     }
 
     /// Waits until the command is over and its completion has run. Raises no fault.
-    pub(crate) fn settle(&self, interrupt: Interrupt<'_>) -> Result<()> {
+    pub fn settle(&self, interrupt: Interrupt<'_>) -> Result<()> {
         let Some(inner) = &self.0 else { return Ok(()) };
         // Only an event that was still pending at a fork is lost to the child.
         if inner.stage.try_lock().is_ok_and(|stage| matches!(*stage, Stage::Finished)) {

@@ -32,7 +32,7 @@ impl Generation {
 }
 
 /// A value that each process makes for itself. A child abandons its parent's without touching it.
-pub(crate) struct PerProcess<T> {
+pub struct PerProcess<T> {
     slot: AtomicPtr<(Generation, T)>,
     owns: PhantomData<T>,
 }
@@ -62,6 +62,12 @@ impl<T: Default> PerProcess<T> {
 impl<T> PerProcess<T> {
     pub const fn new() -> Self {
         Self { slot: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
+    }
+}
+
+impl<T> Default for PerProcess<T> {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

@@ -38,6 +38,11 @@ impl Layout<'_> {
         self.address - down as usize..self.address + up as usize + self.item_size
     }
 
+    /// The size of the elements together.
+    pub fn bytes(&self) -> usize {
+        self.shape.iter().fold(self.item_size, |bytes, &extent| bytes.saturating_mul(extent as usize))
+    }
+
     /// Whether the elements are adjacent and in C order.
     pub fn is_c_contiguous(&self) -> bool {
         self.is_empty() || self.runs().count() == 1

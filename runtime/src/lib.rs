@@ -34,6 +34,7 @@ pub use drivers::sycl::interop as sycl;
 pub use drivers::{DriverKind, cuda};
 pub use error::{Error, Fault, Result};
 pub use event::{Completion, Event, EventStatus, Interrupt, KeepAlive, Profile};
+pub use fork::PerProcess;
 pub use geometry::Geometry;
 pub use kernel::{Kernel, KernelArg, KernelInfo, Parameter, Scalar};
 pub use layout::Layout;

@@ -23,6 +23,7 @@ pub struct Staging {
     addresses: Vec<usize>,
     written: Vec<Written>,
     _regions: Vec<Memory>,
+    bytes_in: usize,
 }
 
 struct Written {
@@ -41,6 +42,7 @@ impl Staging {
         let mut regions = Vec::new();
         let mut addresses = vec![0; arrays.len()];
         let mut written = Vec::new();
+        let mut bytes_in = 0;
         for region in merge(arrays.iter().map(|array| array.layout.span())) {
             let skew = region.start % Memory::ALIGNMENT;
             let memory = Memory::new(queue, UsmKind::Device, skew + region.len())?;
@@ -57,14 +59,25 @@ impl Staging {
                     written.push(Written { runs: layout.occupied(), device: on_device(host.start), host });
                 }
             }
+            bytes_in += region.len();
             regions.push(memory);
         }
-        Ok(Self { queue: queue.clone(), addresses, written, _regions: regions })
+        Ok(Self { queue: queue.clone(), addresses, written, _regions: regions, bytes_in })
     }
 
     /// The device's address for each array, in the order given. An empty array's is 0.
     pub fn addresses(&self) -> &[usize] {
         &self.addresses
+    }
+
+    /// How much was copied to the device.
+    pub fn bytes_in(&self) -> usize {
+        self.bytes_in
+    }
+
+    /// How much [`copy_back`](Self::copy_back) reads from the device.
+    pub fn bytes_back(&self) -> usize {
+        self.written.iter().map(|written| written.host.len()).sum()
     }
 
     /// Copies the written arrays back, and nothing that lies between their elements. It does not wait

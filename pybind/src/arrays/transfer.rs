@@ -1,5 +1,6 @@
 //! Copies between arrays on a device and NumPy's.
 
+use dispatch::profile::Activity;
 use numpy::PyUntypedArray;
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -9,6 +10,7 @@ use runtime::{Device, Queue, staging};
 use super::{ArrayView, host, view};
 use crate::errors::InvalidValueError;
 use crate::kernel::dtype::to_numpy;
+use crate::profile::copying;
 use crate::runtime::blocking;
 
 /// A NumPy array with the elements of any array, once its queue's work is over.
@@ -32,8 +34,11 @@ pub(super) fn download<'py>(py: Python<'py>, from: &ArrayView) -> PyResult<Bound
     let array = numpy(py)?
         .call_method1(intern!(py, "empty"), (PyTuple::new(py, &from.shape)?, to_numpy(py, from.dtype)?))?;
     let to = host::numpy(array.cast()?)?.address;
+    let (queue, layout) = (queue_of(py, from)?, from.layout());
     // SAFETY: the view describes live memory, and the new array has as many elements.
-    blocking(py, |interrupt| unsafe { staging::download(queue_of(from)?, &from.layout(), to, interrupt) })?;
+    copying(py, queue, Activity::Download(layout.bytes()), |interrupt| unsafe {
+        staging::download(queue, &layout, to, interrupt)
+    })?;
     Ok(array)
 }
 
@@ -61,16 +66,17 @@ pub(super) fn assign(to: &ArrayView, value: &Bound<'_, PyAny>) -> PyResult<()> {
 /// `value` is a NumPy array with the shape and dtype of `to`.
 fn upload(to: &ArrayView, value: &Bound<'_, PyAny>) -> PyResult<()> {
     let (py, span, size) = (value.py(), to.layout().span(), to.dtype.size());
+    let (queue, layout) = (queue_of(py, to)?, to.layout());
     let usable = host::numpy(value.cast()?).ok().filter(|from| !overlap(to, from));
     let is_one_value = |from: &&ArrayView| from.layout().span().len() == size;
     if let Some(from) = usable.as_ref().filter(is_one_value)
-        && to.layout().is_c_contiguous()
+        && layout.is_c_contiguous()
         && span.start.is_multiple_of(size)
     {
         // SAFETY: `from` is one live element on the host, and `to` fills its span.
         return blocking(py, |interrupt| unsafe {
             let pattern = std::slice::from_raw_parts(from.address as *const u8, size);
-            queue_of(to)?.fill(span.start, pattern, span.len(), interrupt)
+            queue.fill(span.start, pattern, span.len(), interrupt)
         });
     }
     let from = match usable.filter(|from| from.layout().is_c_contiguous()) {
@@ -78,7 +84,9 @@ fn upload(to: &ArrayView, value: &Bound<'_, PyAny>) -> PyResult<()> {
         None => host::numpy(value.call_method1(intern!(py, "copy"), ("C",))?.cast()?)?,
     };
     // SAFETY: both views describe live memory, apart from each other, with the same number of elements.
-    blocking(py, |interrupt| unsafe { staging::upload(queue_of(to)?, &to.layout(), from.address, interrupt) })
+    copying(py, queue, Activity::Upload(layout.bytes()), |interrupt| unsafe {
+        staging::upload(queue, &layout, from.address, interrupt)
+    })
 }
 
 fn copies_directly(to: &ArrayView, from: &ArrayView) -> bool {
@@ -90,10 +98,11 @@ fn copies_directly(to: &ArrayView, from: &ArrayView) -> bool {
 }
 
 fn copy(py: Python<'_>, to: &ArrayView, from: &ArrayView) -> PyResult<()> {
-    blocking(py, |interrupt| {
-        queue_of(from)?.wait(interrupt)?;
+    let (source, queue, bytes) = (queue_of(py, from)?, queue_of(py, to)?, to.layout().bytes());
+    copying(py, queue, Activity::Copy(bytes), |interrupt| {
+        source.wait(interrupt)?;
         // SAFETY: `copies_directly` found both contiguous and of one size.
-        unsafe { queue_of(to)?.memcpy(to.address, from.address, to.layout().span().len(), interrupt) }
+        unsafe { queue.memcpy(to.address, from.address, bytes, interrupt) }
     })
 }
 
@@ -109,8 +118,8 @@ fn as_c_ordered(py: Python<'_>, view: &ArrayView) -> Option<ArrayView> {
         .filter(|view| view.layout().is_c_contiguous())
 }
 
-fn queue_of(view: &ArrayView) -> runtime::Result<&Queue> {
-    view.queue.as_ref().map_or_else(|| Device::native_cpu().default_queue(), Ok)
+fn queue_of<'a>(py: Python<'_>, view: &'a ArrayView) -> PyResult<&'a Queue> {
+    view.queue.as_ref().map_or_else(|| blocking(py, |_| Device::native_cpu().default_queue()), Ok)
 }
 
 fn numpy(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {

@@ -10,7 +10,7 @@ use pyo3::{PyTraverseError, PyVisit};
 use super::call::{Call, Destination};
 use super::decorated::{self, Decorated};
 use super::host::{self, Interpreter};
-use super::{arguments, resolve};
+use super::{Range, arguments, resolve, tune};
 use crate::errors::{self, InvalidValueError, TypingError, class_name};
 use crate::runtime::{SyclEvent, events_from};
 
@@ -167,6 +167,24 @@ impl Kernel {
             host::detach(this.py(), || cache.to_spirv(function, arguments, &Interpreter))
         })?;
         Ok(PyBytes::new(this.py(), &module))
+    }
+
+    /// Returns the fastest local range for this launch, and remembers it.
+    ///
+    /// It times `candidates`, or else a spread of sizes, on copies of the arrays. One that is refused or
+    /// that faults is passed over.
+    #[pyo3(signature = (global_range, *kernel_args, candidates=None, device=None, queue=None))]
+    fn best_local_range<'py>(
+        this: &Bound<'py, Self>,
+        global_range: &Bound<'py, PyAny>,
+        kernel_args: &Bound<'py, PyTuple>,
+        candidates: Option<&Bound<'py, PyAny>>,
+        device: Option<&Bound<'py, PyAny>>,
+        queue: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Range> {
+        let call =
+            Call { kernel: this, range: tune::plain_range(global_range)?, args: kernel_args, device, queue };
+        tune::best_local_range(&call, candidates)
     }
 
     fn _counts(&self) -> (u64, u64, u64, u64) {

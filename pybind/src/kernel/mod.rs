@@ -22,6 +22,7 @@ mod refusal;
 mod resolve;
 mod scalar;
 mod tree;
+mod tune;
 
 use std::fmt;
 
