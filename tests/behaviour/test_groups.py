@@ -245,15 +245,15 @@ def test_narrow_stores_stay_inside_a_group_one_past_a_vector(device, size):
             assert (buffer[size:] == 1).all()
 
 
-def test_private_arrays_with_a_uniform_index(device):
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.float32])
+def test_private_arrays_with_a_uniform_index(device, dtype):
     @sy.kernel
-    def pick(item, where, arrays):
-        i = item.get_id(0)
-        for array in arrays:
-            p = kapi.PrivateArray(4, array.dtype, fill_zeros=True)
-            p[1] = array[i]
-            array[i] = p[where[0] & 3] + p[where[1] & 3]
+    def pick(item, where, a):
+        p = kapi.PrivateArray(8, a.dtype, fill_zeros=True)
+        p[2] = 5
+        a[item.get_id(0)] += p[where[0] & 7]
 
-    arrays = [np.arange(64).astype(code) for code in "bhilefdF"]
-    device.launch(pick, 64, np.array([1, 2]), tuple(arrays))
-    assert [array.tolist() for array in arrays] == [list(range(64))] * len(arrays)
+    for position, value in [(1, 0), (2, 5), (7, 0)]:
+        a = np.zeros(64, dtype)
+        device.launch(pick, 64, np.array([position]), a)
+        assert set(a) == {value}
