@@ -22,10 +22,7 @@ if INTEL_OPENCL.exists() and "OCL_ICD_VENDORS" not in os.environ:
 
 @pytest.fixture(scope="session", params=devices.chosen())
 def device(request):
-    try:
-        return devices.Device(request.param)
-    except devices.Missing as missing:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(missing))
+    return devices.require(request.param)
 
 
 @pytest.fixture(scope="session", autouse=True)

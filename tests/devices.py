@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import pytest
 
 import syclone as sy
 from syclone.errors import SycloneError
@@ -14,6 +15,14 @@ DEFAULT = "native_cpu,opencl:cpu,sycl,simulator"
 
 def chosen():
     return os.environ.get("SYCLONE_TEST_DEVICES", DEFAULT).split(",")
+
+
+def require(name):
+    """The device. Without it, the test fails where `CI` is set, and is skipped elsewhere."""
+    try:
+        return Device(name)
+    except Missing as missing:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(missing))
 
 
 class Missing(Exception):

@@ -104,6 +104,6 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     # Importing these decorates their kernels, which only their users should wait for.
-    if name in ("algorithms", "random"):
+    if name in ("algorithms", "random", "runtime"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
