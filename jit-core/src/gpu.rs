@@ -91,7 +91,7 @@ pub(crate) fn choose_axis(program: &Program, item: ItemType) -> u8 {
             {
                 // A scattered load leaves the rest of its line in the cache for other threads. A store does not.
                 let weight = if effect.writes().is_some() { 3 } else { 1 };
-                count += if variance.stride(access.index).is_none_or(|stride| stride.abs() > 2) {
+                count += if variance.stride(access.index).is_none_or(|stride| stride.saturating_abs() > 2) {
                     weight
                 } else {
                     0

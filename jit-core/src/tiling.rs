@@ -217,7 +217,7 @@ impl Survey {
                 && program.memory(access.mem).space == Space::Global
             {
                 let stride = variance.stride(access.index);
-                if stride.is_none_or(|stride| stride.abs() > MAX_INTERLEAVE)
+                if stride.is_none_or(|stride| stride.saturating_abs() > MAX_INTERLEAVE)
                     && variance.is_affine(access.index)
                 {
                     self.strided.push((*access, looped));
@@ -282,7 +282,7 @@ impl Estimate<'_> {
     fn access(&self, access: &Access, stores: bool) -> f64 {
         // A private array's items lie side by side.
         let private = self.program.memory(access.mem).space == Space::Private;
-        match self.variance.stride(access.index).map(i64::abs) {
+        match self.variance.stride(access.index).map(i64::saturating_abs) {
             Some(0) => 1.0,
             Some(stride @ ..=MAX_INTERLEAVE) if !private => (2 * stride - 1) as f64,
             // Of two ways to transpose, the one that reads widely and writes whole lines is faster.

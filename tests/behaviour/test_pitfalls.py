@@ -104,3 +104,33 @@ def test_accumulators_lose_nothing(device):
     ones, out = np.broadcast_to(np.ones(1, np.float32), count), np.zeros(2)
     device.launch(totals, 1, ones, np.full(3, 2**31, np.uint32), 2**25 - count, out)
     assert out.tolist() == [33554432, 6442450944]
+
+
+def test_comparisons_on_ids_that_wrap_around(device):
+    @sy.kernel
+    def narrow(item, offset, out):
+        i = item.get_id(0)
+        if np.int32(i + offset) < 0:
+            out[i] = 1
+
+    @sy.kernel
+    def wide(item, _, out):
+        i = item.get_id(0)
+        if i + (2**63 - 20) < 0:
+            out[i] = 1
+
+    for kernel in narrow, wide:
+        out = np.zeros(70, np.int64)
+        device.launch(kernel, 70, 2**31 - 20, out)
+        assert out.tolist() == [0] * 20 + [1] * 50
+
+
+def test_a_type_travels_down_a_long_delay_line(device):
+    names = [f"v{n}" for n in range(70)]
+    kernel = sy.kernel.from_source(
+        f"def delay(a, out):\n {' = '.join(names)} = 0.0\n for x in a:\n"
+        f"  {', '.join(names)} = x, {', '.join(names[:-1])}\n out[0] = v69"
+    )
+    out = np.zeros(1)
+    device.launch(kernel, 1, np.arange(100, dtype=np.float32), out)
+    assert out[0] == 30

@@ -300,3 +300,20 @@ def test_joined_accesses_to_a_local_array():
     a, out = floats(8), np.zeros(8, np.float32)
     run(swap, sy.NdRange((8,), (8,)), a, LocalAccessor((8, 2), np.float32), out)
     assert (out == -a * a).all()
+
+
+def test_edge_copies_grow_in_step_with_the_kernel():
+    def lines(returns):
+        steps = "".join(f" s += a[i - {n}]\n if flag[0] == -{n}:\n  return\n" for n in range(1, returns + 1))
+        source = f"def k(item, a, flag, out):\n i = item.get_id(0)\n s = 0\n{steps} out[i] = s"
+        return sy.kernel.from_source(source).inspect("ir", N, floats(N), np.ones(1), floats(N)).count("\n")
+
+    assert lines(40) < 2.2 * lines(20)
+
+
+def test_the_most_negative_stride():
+    def wild(item, a):
+        a[item.get_id(0) * 2**62 * 2] = 1
+
+    with pytest.raises(IndexError):
+        run(wild, N, floats(N))

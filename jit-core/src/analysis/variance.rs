@@ -206,7 +206,7 @@ impl Analysis<'_> {
                 .stride?
                 .checked_mul(1 << self.program.int(expr.args[1]).filter(|count| (0..8).contains(count))?),
             Op::Trunc => a.stride,
-            Op::Extend => a.stride.filter(|stride| stride.abs() <= MAX_EXTENDED),
+            Op::Extend => a.stride.filter(|stride| stride.saturating_abs() <= MAX_EXTENDED),
             Op::First | Op::Any => Some(0),
             Op::Select => b.or(c).under(a).stride,
             _ => None,
@@ -235,7 +235,7 @@ fn guess(program: &Program, expr: Expr, [a, b, c]: [Option<i64>; 3]) -> Option<i
         }
         Op::Wrap if b == Some(0) => a,
         Op::SExt | Op::ZExt if program.ty(expr.args[0]).scalar == Scalar::I32 => {
-            a.filter(|stride| stride.abs() <= MAX_EXTENDED)
+            a.filter(|stride| stride.saturating_abs() <= MAX_EXTENDED)
         }
         Op::FloorMod | Op::URem if long(constant) => a,
         Op::FloorDiv | Op::UDiv if long(constant) => a.map(|_| 0),

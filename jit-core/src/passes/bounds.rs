@@ -123,7 +123,7 @@ impl<'a> Cheapener<'a> {
             for test in repeat.body.insts.iter().filter_map(|inst| self.test(inst)).collect::<Vec<_>>() {
                 let steady = scope
                     .slope(self.cx.old, test.index, counter)
-                    .is_some_and(|slope| slope.abs() <= MAX_SLOPE);
+                    .is_some_and(|slope| slope.saturating_abs() <= MAX_SLOPE);
                 // The head also runs once past the last end.
                 let in_head = |value| repeat.head.insts.iter().any(|inst| inst.results().contains(&value));
                 let own = scope.holds(test.ok)

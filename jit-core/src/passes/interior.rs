@@ -16,6 +16,9 @@ use crate::ir::{
     copier_field, deeper,
 };
 
+/// The edges' copies may come to this many times the program. Nested tests each copy all that follows.
+const MOST_COPIES: usize = 4;
+
 /// What to do about masks, as opposed to indices.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unmask {
@@ -32,12 +35,9 @@ pub fn separate_interior(program: &Program, axis: u8, aliasing: Aliasing, unmask
     let (mut indices, mut written) = (Vec::new(), vec![false; program.memories.len()]);
     program.body.walk(&mut |inst| {
         let Inst::Do(_, effect) = inst else { return };
-        indices.extend(
-            effect
-                .access()
-                .map(|access| access.index)
-                .filter(|&index| hoped.stride(index).is_some_and(|stride| stride.abs() <= MAX_INTERLEAVE)),
-        );
+        indices.extend(effect.access().map(|access| access.index).filter(|&index| {
+            hoped.stride(index).is_some_and(|stride| stride.saturating_abs() <= MAX_INTERLEAVE)
+        }));
         effect.writes().iter().for_each(|mem| written[mem.index()] = true);
     });
     let mut guessed = analysis::slice(program, indices, gains);
@@ -77,7 +77,8 @@ pub fn separate_interior(program: &Program, axis: u8, aliasing: Aliasing, unmask
     let ends = unmask == Unmask::TestsAndEnds;
     (ends || guessed.contains(&true) || !sides.is_empty()).then(|| {
         let (cx, settled) = (Copier::new(program, Mode::Moving), FxHashMap::default());
-        Separator { cx, actual, hoped, guessed, sides, ends, loads, settled, at_edge: false }.run()
+        let budget = MOST_COPIES * program.body.size();
+        Separator { cx, actual, hoped, guessed, sides, ends, loads, settled, at_edge: false, budget }.run()
     })
 }
 
@@ -113,6 +114,8 @@ struct Separator<'a> {
     /// What the guessed operations are in the interior copy that is being made.
     settled: FxHashMap<Value, Value>,
     at_edge: bool,
+    /// The instructions that may still be copied.
+    budget: usize,
 }
 
 /// Values worked out ahead of their place, on the assumption that every guess is right.
@@ -168,6 +171,9 @@ impl<'a> Separator<'a> {
     }
 
     fn both_ways(&mut self, insts: &'a [Inst]) {
+        if self.budget == 0 {
+            return insts.iter().for_each(|inst| self.inst(inst));
+        }
         let results: Vec<_> = insts.iter().flat_map(Inst::results).copied().collect();
         let mut forecast =
             Forecast { ahead: results.iter().map(|&value| (value, None)).collect(), conditions: Vec::new() };
@@ -185,6 +191,8 @@ impl<'a> Separator<'a> {
         let Some(all) = forecast.conditions.iter().copied().reduce(|a, b| self.cx.b.and(a, b)) else {
             return insts.iter().for_each(|inst| self.inst(inst));
         };
+        let nested: usize = insts.iter().flat_map(Inst::blocks).map(Block::size).sum();
+        self.budget = self.budget.saturating_sub(insts.len() + nested);
         // What is linear anyway is made once, so that it is still known to be after the two copies meet.
         for &value in results.iter().filter(|&&value| self.actual.stride(value).is_some()).collect::<Vec<_>>()
         {

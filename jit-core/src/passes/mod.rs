@@ -27,6 +27,7 @@ mod unfuse;
 mod unroll;
 mod unwind;
 mod widen;
+mod wrapping;
 
 pub use accumulate::accumulate_in_registers;
 pub use assume::assume;
@@ -54,3 +55,4 @@ pub use unfuse::unfuse_in_divergent_loops;
 pub use unroll::unroll;
 pub use unwind::unwind;
 pub use widen::widen;
+pub use wrapping::{compares_wrapped_ids, open_with_effect};

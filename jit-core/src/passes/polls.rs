@@ -3,7 +3,7 @@
 use crate::analysis::Claims;
 use crate::ir::{
     AtomicOp, Block, Builder, Copier, Effect, HostCall, Inst, Mem, Mode, Op, Program, Rewrite, Scalar,
-    SiteId, Sync, Var, copier_field, deeper,
+    SiteId, Sync, Value, Var, copier_field, deeper,
 };
 use crate::status;
 
@@ -33,15 +33,18 @@ pub fn poll_host(program: &Program) -> Program {
 /// On a device, a look reads the stop word. Finding it set is a fault that never gets to be the first.
 pub fn poll_status(program: &Program) -> Program {
     Poller::new(program, |b| {
-        let index = b.i64(2 * status::STOP as i64);
-        let access = b.element(Mem::STATUS, index);
-        let sync = Sync { scope: crate::ir::Scope::System, ..Sync::RELAXED };
-        let stop =
-            b.ask(Effect::Atomic { op: AtomicOp::Load, access, operands: Vec::new(), sync }, Scalar::I32);
+        let stop = read_stop_word(b);
         let ok = b.with_constant(Op::Eq, stop, 0);
         b.run(Effect::Check { ok, site: SiteId::STOPPED, values: Vec::new() });
     })
     .run()
+}
+
+pub(super) fn read_stop_word(b: &mut Builder) -> Value {
+    let index = b.i64(2 * status::STOP as i64);
+    let access = b.element(Mem::STATUS, index);
+    let sync = Sync { scope: crate::ir::Scope::System, ..Sync::RELAXED };
+    b.ask(Effect::Atomic { op: AtomicOp::Load, access, operands: Vec::new(), sync }, Scalar::I32)
 }
 
 /// Gives the work of one pass through the block, less that of the loops in it that burn for themselves.

@@ -52,8 +52,10 @@ impl Stretcher<'_> {
         let walks = |inst: &Inst| {
             let Inst::Do(_, effect) = inst else { return false };
             effect.access().is_some_and(|access| {
-                let far =
-                    self.variance.stride(access.index).is_none_or(|stride| stride.abs() > MAX_INTERLEAVE);
+                let far = self
+                    .variance
+                    .stride(access.index)
+                    .is_none_or(|stride| stride.saturating_abs() > MAX_INTERLEAVE);
                 far && self.variance.is_affine(access.index)
                     && scope.slope(old, access.index, repeat.params[counter.number]) == Some(1)
             })

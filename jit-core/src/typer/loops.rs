@@ -11,7 +11,8 @@ use crate::syntax::{Expr, ExprKind, Stmt};
 
 /// Passes in which a loop's types are worked out afresh. After these they may only widen.
 const FREE_PASSES: usize = 8;
-/// A tuple that nests once more on every pass would never settle.
+/// Passes beyond one for each variable, along which a type may travel. A tuple that nests once more on
+/// every pass would never settle.
 const MAX_PASSES: usize = 64;
 
 /// How a run-time loop decides to go on, and what it does before each pass through its body.
@@ -136,7 +137,7 @@ impl<'a> Typer<'a> {
         let mut slots = self.loop_types.get(&self.place()).cloned().unwrap_or_else(|| start.clone());
         let marks: Vec<_> = self.targets.iter().map(|target| target.edges.len()).collect();
         let calls = self.calls.len();
-        for round in 0..MAX_PASSES {
+        for round in 0..MAX_PASSES + slots.len() {
             self.open_target();
             let pass = self.pass(updates, &slots, &mut driver, body)?;
             let mut found = self.slots_after(updates, &start, &pass, &entry);

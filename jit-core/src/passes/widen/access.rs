@@ -102,7 +102,7 @@ impl Widener<'_> {
         let held = self.held(old.index, row);
         let (index, lanes) = match self.stride(old.index) {
             Some(1) => (held, Lanes::Adjacent),
-            Some(stride) if stride.abs() <= MAX_INTERLEAVE => (held, Lanes::Spaced(stride as i8)),
+            Some(stride) if stride.saturating_abs() <= MAX_INTERLEAVE => (held, Lanes::Spaced(stride as i8)),
             _ if self.variance.is_affine(old.index) => {
                 let [first, stride] = self.affine(old.index, row, &mut FxHashMap::default());
                 (first, Lanes::Strided(stride))
