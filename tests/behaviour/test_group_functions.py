@@ -212,6 +212,19 @@ def test_sub_groups_may_go_different_ways(device, size):
     np.testing.assert_array_equal(out, a.reshape(2, -1).sum(1))
 
 
+def test_a_group_that_skips_an_exchange_reads_nothing(device):
+    @sy.kernel
+    def guarded(item, sources, out):
+        i = item.get_global_id(0)
+        out[i], source = i, sources[i]
+        if 0 <= source < 16:
+            out[i] = kapi.select_from_group(item.get_group(), i, source)
+
+    sources, out = np.repeat(np.int32([3, 2**31 - 1]), 16), np.zeros(32, np.int64)
+    device.launch(guarded, sy.NdRange((32,), (16,)), sources, out)
+    assert out.tolist() == [3] * 16 + list(range(16, 32))
+
+
 @sy.kernel
 def read_after_a_sub_group_barrier(item, tile, mask, out):
     i, sub = item.get_local_id(0), item.get_sub_group()

@@ -52,7 +52,7 @@ impl<'a> Rewrite<'a> for Converger<'a> {
             Inst::Loop(repeat) if !self.variance.is_uniform(repeat.cond) && inst.has_barrier() => {
                 self.repeat(repeat, everyone)
             }
-            Inst::Do(result, effect) if effect.is_barrier() => self.meet(*result, effect),
+            Inst::Do(result, effect) if effect.is_barrier() => self.meet(*result, effect, everyone),
             _ => self.copy(inst),
         }
     }
@@ -77,7 +77,7 @@ impl<'a> Converger<'a> {
                         self.require_agreement(*party, *site, active);
                         agreed = Some(*party);
                     }
-                    self.meet(*result, effect);
+                    self.meet(*result, effect, active);
                 }
                 _ => {}
             });
@@ -130,7 +130,7 @@ impl<'a> Converger<'a> {
     }
 
     /// Copies a barrier or an exchange to a place that the whole group reaches.
-    fn meet(&mut self, result: Option<Value>, effect: &Effect) {
+    fn meet(&mut self, result: Option<Value>, effect: &Effect, active: Value) {
         match (self.cx.effect(effect), result) {
             (Effect::Exchange { value, from, guard, party, .. }, Some(result))
                 if !(self.shuffles && party == Party::SubGroup) =>
@@ -144,6 +144,8 @@ impl<'a> Converger<'a> {
                 [Effect::BARRIER, Effect::Store(own, value), Effect::BARRIER]
                     .into_iter()
                     .for_each(|effect| b.run(effect));
+                // `guard` may rely on a condition that only the active items have passed.
+                let guard = b.and(guard, active);
                 let sent = b.ask(Effect::Load(Access { index: from, guard, ..own }), b.ty(value));
                 let got = b.select(guard, sent, value);
                 self.cx.bind(result, got);
