@@ -16,7 +16,7 @@ BUILT := $(or $(CARGO_TARGET_DIR),target)/$(patsubst dev,debug,$(PROFILE))
 # Every build selects the same crates, so that they get the same features and are compiled once.
 CRATES := --locked --workspace
 
-.PHONY: demo test bench lint wheel build toolchain clean
+.PHONY: demo test test-dpctl test-numba-dpex bench lint wheel build toolchain clean
 .NOTPARALLEL:
 
 demo: build .venv/opencl.installed
@@ -27,6 +27,10 @@ test: build .venv/test.installed
 	cargo test $(CRATES) --profile $(PROFILE) --lib --tests
 	$(BIN)/python -m mypy.stubtest syclone._native
 	SYCLONE_C_LIBRARY=$(abspath $(BUILT))/libsyclone.so $(BIN)/python -m pytest $(PYTEST_ARGS)
+
+# These run dpctl's or numba-dpex's own tests against syclone.
+test-dpctl test-numba-dpex: build .venv/test.installed
+	$(BIN)/python scripts/upstream_tests.py $(@:test-%=%)
 
 bench: build
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)

@@ -5,6 +5,7 @@
 mod atomics;
 mod counting;
 mod libdevice;
+mod mending;
 mod target;
 
 use std::ffi::CStr;
@@ -31,9 +32,7 @@ pub fn compile(module: &Module, capability: u32, package_dirs: &[PathBuf]) -> Re
     libdevice::link(module, package_dirs)?;
     generator.optimise(module, PASSES)?;
     counting::predicate_counts(module)?;
-    let text = generator.assembly(module, c"dce")?;
-    // LLVM 22 emits this hint whatever version of PTX it was asked for, and older versions refuse it.
-    Ok(text.split_inclusive('\n').filter(|line| !line.contains("used_bytes_mask")).collect())
+    Ok(mending::mend(&generator.assembly(module, c"dce")?))
 }
 
 /// PTX runs on every GPU that is newer than its target, and later targets add nothing that is used here.

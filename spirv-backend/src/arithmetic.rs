@@ -37,11 +37,13 @@ impl<'m> Body<'_, 'm> {
         ty: Type,
         operands: [Value<'m>; 2],
         flags: LLVMFastMathFlags,
+        accumulates: bool,
     ) -> Result<Word, Error> {
-        let may_accumulate =
-            flags & LLVMFastMathAllowReassoc == 0 && operands.iter().any(|value| value.is_carried());
         let operands = self.values(&operands)?;
-        if may_accumulate && let Some(result) = self.as_fma(op, ty, operands[0], operands[1]) {
+        if accumulates
+            && flags & LLVMFastMathAllowReassoc == 0
+            && let Some(result) = self.as_fma(op, ty, operands[0], operands[1])
+        {
             return Ok(result);
         }
         // `OpFRem` is undefined for a zero divisor, where LLVM's `frem` gives NaN.

@@ -179,7 +179,9 @@ impl<'o, 'm> Body<'o, 'm> {
             Instruction::Integer { op, operands, no_signed_wrap } => {
                 define(self.integer(op, ty, operands, no_signed_wrap)?);
             }
-            Instruction::Float { op, operands, flags } => define(self.float(op, ty, operands, flags)?),
+            Instruction::Float { op, operands, flags, accumulates } => {
+                define(self.float(op, ty, operands, flags, accumulates)?)
+            }
             Instruction::Negate(operand) => define(self.op_on(Op::FNegate, ty, &[operand])?),
             Instruction::CompareInts(predicate, operands) => define(self.compare_ints(predicate, operands)?),
             Instruction::CompareFloats(predicate, operands) => {

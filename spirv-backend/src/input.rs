@@ -10,8 +10,7 @@ use std::{fmt, ptr, slice};
 use inkwell::attributes::Attribute;
 use inkwell::values::{AsValueRef, FunctionValue};
 use llvm_sys::core::*;
-use llvm_sys::prelude::LLVMUseRef;
-use llvm_sys::prelude::{LLVMBasicBlockRef, LLVMTypeRef, LLVMValueRef};
+use llvm_sys::prelude::{LLVMBasicBlockRef, LLVMTypeRef, LLVMUseRef, LLVMValueRef};
 use llvm_sys::{
     LLVMAtomicOrdering, LLVMAtomicRMWBinOp, LLVMFastMathFlags, LLVMIntPredicate, LLVMOpcode,
     LLVMRealPredicate, LLVMTypeKind, LLVMValueKind,
@@ -80,6 +79,8 @@ pub enum Instruction<'m> {
         op: Op,
         operands: [Value<'m>; 2],
         flags: LLVMFastMathFlags,
+        /// Whether it could be a step of a sum or a product that a loop carries.
+        accumulates: bool,
     },
     Negate(Value<'m>),
     CompareInts(LLVMIntPredicate, [Value<'m>; 2]),
@@ -284,25 +285,6 @@ impl<'m> Value<'m> {
         unsafe { (!LLVMIsAConstantInt(self.0).is_null()).then(|| LLVMConstIntGetZExtValue(self.0)) }
     }
 
-    /// Whether a loop could pass this from one iteration to the next, in a register or in memory, as a
-    /// running sum or product. A value that one instruction takes twice, as in a square, is neither.
-    pub fn is_carried(self) -> bool {
-        // SAFETY: the tests take any value, and each use of an instruction has a user.
-        unsafe {
-            if LLVMIsAPHINode(self.0).is_null() && LLVMIsALoadInst(self.0).is_null() {
-                return false;
-            }
-            let present = |used: &LLVMUseRef| !used.is_null();
-            let uses = std::iter::successors(Some(LLVMGetFirstUse(self.0)).filter(present), |&used| {
-                Some(LLVMGetNextUse(used)).filter(present)
-            });
-            let mut users = rustc_hash::FxHashSet::default();
-            uses.map(|used| LLVMGetUser(used))
-                .filter(|&user| !LLVMIsABinaryOperator(user).is_null())
-                .all(|user| users.insert(user))
-        }
-    }
-
     pub fn constant(self) -> Result<Constant<'m>, Error> {
         use LLVMValueKind::*;
         let ty = self.ty()?;
@@ -357,7 +339,12 @@ impl<'m> Value<'m> {
                 let no_signed_wrap = !LLVMIsAInstruction(raw).is_null() && LLVMGetNSW(raw) != 0;
                 Instruction::Integer { op, operands: pair(), no_signed_wrap }
             };
-            let float = |op| Instruction::Float { op, operands: pair(), flags: LLVMGetFastMathFlags(raw) };
+            let float = |op| Instruction::Float {
+                op,
+                operands: pair(),
+                flags: LLVMGetFastMathFlags(raw),
+                accumulates: self.accumulates(op),
+            };
             let cast = |op| Instruction::Cast(op, operand(0));
             let access = |pointer| Access {
                 pointer,
@@ -450,6 +437,46 @@ impl<'m> Value<'m> {
                 LLVMUnreachable => Instruction::Unreachable,
                 _ => return None,
             })
+        }
+    }
+
+    /// A product that is added to something is a term, not a step.
+    ///
+    /// # Safety
+    ///
+    /// `self` must be an instruction with two operands.
+    unsafe fn accumulates(self, op: Op) -> bool {
+        use LLVMOpcode::*;
+        let is_term = op == Op::FMul && self.users().any(|user| user.is(&[LLVMFAdd, LLVMFSub, LLVMFNeg]));
+        // SAFETY: by this function's contract.
+        !is_term && (0..2).any(|index| unsafe { self.operand(index) }.is_carried())
+    }
+
+    /// Whether a loop could pass this from one iteration to the next, in a register or in memory, as a
+    /// running sum or product. A value that one instruction takes twice, as in a square, is neither.
+    fn is_carried(self) -> bool {
+        use LLVMOpcode::*;
+        let mut seen = rustc_hash::FxHashSet::default();
+        let is_arithmetic = |user: &Value| user.is(&[LLVMFAdd, LLVMFSub, LLVMFMul, LLVMFDiv, LLVMFRem]);
+        self.is(&[LLVMPHI, LLVMLoad]) && self.users().filter(is_arithmetic).all(|user| seen.insert(user))
+    }
+
+    fn is(self, opcodes: &[LLVMOpcode]) -> bool {
+        // SAFETY: the opcode is read only from an instruction.
+        unsafe {
+            !LLVMIsAInstruction(self.0).is_null() && opcodes.contains(&LLVMGetInstructionOpcode(self.0))
+        }
+    }
+
+    /// One for each use.
+    fn users(self) -> impl Iterator<Item = Value<'m>> {
+        let present = |edge: LLVMUseRef| (!edge.is_null()).then_some(edge);
+        // SAFETY: any value can be asked for its uses, and each use has a user.
+        unsafe {
+            std::iter::successors(present(LLVMGetFirstUse(self.0)), move |&edge| {
+                present(LLVMGetNextUse(edge))
+            })
+            .map(|edge| Value(LLVMGetUser(edge), PhantomData))
         }
     }
 

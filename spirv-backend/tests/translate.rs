@@ -73,6 +73,8 @@ fn float_operations() {
     float("%r = frem float %a, %b", " fmod ");
     float("%r = fadd reassoc nsz arcp float %a, %b", "NSZ|AllowRecip");
     float("%r = fsub float %a, %b", " fma ");
+    float("%r = fmul float %a, %b", " fma ");
+    float("%m = fmul float %a, %b\n%r = fadd float %m, %a", "OpFMul");
     float("%r = call float @llvm.fmuladd.f32(float %a, float %b, float 1.0)", " fma ");
     float("%r = call float @llvm.roundeven.f32(float %a)", " rint ");
     let atan2 = "%r = call double @__spirv_ocl_atan2_f64(double %a, double %b)";

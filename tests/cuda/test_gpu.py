@@ -68,6 +68,16 @@ def test_local_memory_of_any_size_up_to_the_limit():
         through[groups](kapi.LocalAccessor(limit + 1, np.int8), kapi.LocalAccessor(3, np.int64), out)
 
 
+def test_the_lowest_integer_s_abs_stays_negative():
+    @sy.kernel
+    def is_negative(item, a):
+        a[item.get_id(0)] = abs(a[item.get_id(0)]) < 0
+
+    a = sy.asarray(np.array([-(2**63), -5]), device=GPU)
+    is_negative[2](a)
+    assert sy.asnumpy(a).tolist() == [1, 0]
+
+
 def test_a_fault_in_every_item_leaves_the_gpu_usable():
     a = sy.ones(4, np.float32, device=GPU)
     with pytest.raises(IndexError):

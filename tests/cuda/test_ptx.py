@@ -100,6 +100,15 @@ def test_atomics_keep_their_order_and_scope():
     assert re.search(r"fence\.acq_rel\.cta;\s+atom\.global\.add", ptx)
 
 
+def test_abs_is_spelt_out():
+    def magnitudes(item, a, b):
+        a[0], b[0] = abs(a[1]), b[1] // b[2]
+
+    ptx = assembled(magnitudes, sy.Range(1), np.ones(2, np.int64), np.ones(3, np.int16))
+    assert "%flipped" in ptx
+    assert "abs.s" not in ptx
+
+
 def test_faults_prints_halves_and_private_arrays_assemble():
     def mixed(item, a, index):
         i = item.get_id(0)
