@@ -14,6 +14,8 @@ from syclone import kernel_api
 _PREFIXES = {
     "builtins": "builtins",
     "math": "math",
+    # Where Python 3.15 defines `math.gcd` and the like.
+    "math.integer": "math",
     "cmath": "cmath",
     "operator": "operator",
     "_operator": "operator",
@@ -21,6 +23,7 @@ _PREFIXES = {
     "dpnp": "numpy",
     "syclone.kernel_api": "kernel_api",
 }
+_NATIVE = ("builtins", "math", "math.integer", "cmath", "_operator")
 
 
 def prefix_of(module: ModuleType) -> str | None:
@@ -43,7 +46,7 @@ def qualified_name(value: object) -> str | None:
         return f"kernel_api.{name}" if vars(kernel_api).get(name) is value else None
     if module.startswith("dpnp."):
         return _dpnp_name(value)
-    if module == "numpy" or (module in ("builtins", "math", "cmath", "_operator") and _is_native(value)):
+    if module == "numpy" or (module in _NATIVE and _is_native(value)):
         return f"{_PREFIXES[module]}.{name}"
     return None
 

@@ -19,7 +19,9 @@ from syclone.kernel_api import mul_hi, unroll
 __all__ = ["bits", "integers", "normal", "normals", "philox", "uniform", "uniforms"]
 
 _ROUNDS = 10
-_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+# Typed, for calls from plain Python: to NumPy 1, a uint64 with a Python int is a float.
+_MULTIPLIERS = (np.uint64(0xD2511F53), np.uint64(0xCD9E8D57))
+_WORD_BITS, _WORD_MASK = np.uint64(32), np.uint64(0xFFFFFFFF)
 _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 
 
@@ -31,10 +33,10 @@ def philox(counter: Any, key: Any) -> Any:
     low, high = key
     low, high = np.uint64(low), np.uint64(high)
     for number in unroll(range(_ROUNDS)):
-        a_low, a_high = _halves(np.uint64(a) * _MULTIPLIERS[0])
-        c_low, c_high = _halves(np.uint64(c) * _MULTIPLIERS[1])
-        a, b = c_high ^ b ^ np.uint32(low + number * _KEY_STEPS[0]), c_low
-        c, d = a_high ^ d ^ np.uint32(high + number * _KEY_STEPS[1]), a_low
+        a_low, a_high = _words(np.uint64(a) * _MULTIPLIERS[0])
+        c_low, c_high = _words(np.uint64(c) * _MULTIPLIERS[1])
+        a, b = c_high ^ b ^ np.uint32(low + np.uint64(number * _KEY_STEPS[0])), c_low
+        c, d = a_high ^ d ^ np.uint32(high + np.uint64(number * _KEY_STEPS[1])), a_low
     return a, b, c, d
 
 
@@ -107,8 +109,13 @@ def _halves(integer: Any) -> Any:
 
 
 @device_func
+def _words(product: Any) -> Any:
+    return np.uint32(product & _WORD_MASK), np.uint32(product >> _WORD_BITS)
+
+
+@device_func
 def _join(high: Any, low: Any) -> Any:
-    return np.uint64(high) << 32 | low
+    return np.uint64(high) << _WORD_BITS | low
 
 
 @device_func
@@ -118,4 +125,4 @@ def _single(word: Any) -> Any:
 
 @device_func
 def _double(high: Any, low: Any) -> Any:
-    return np.float64(np.int64(_join(high, low) >> 11)) * 2.0**-53
+    return np.float64(np.int64(_join(high, low) >> np.uint64(11))) * 2.0**-53

@@ -68,7 +68,7 @@ def test_every_operation_returns_the_old_value(device, dtype):
         seen[i, -3] = cell.compare_exchange(expected, 7, 1)
         seen[i, -2] = cell.compare_exchange(expected_ref=expected, desired=i, expected_idx=1)
         seen[i, -1] = cell.load()
-        cell.store(cell.load() + 1)
+        cell.store(cell.load() + cells.dtype.type(1))
 
     args = [
         operands(dtype, 19),

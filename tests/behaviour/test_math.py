@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import sys
 
 import mpmath
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from .tables import check, elementwise, identical
 
 SAMPLES = 80
+NUMPY_2 = not np.__version__.startswith("1.")
 ANY, POSITIVE, UNIT = (-1e30, 1e30), (0, 1e30), (-1, 1)
 
 # For each function: the reference, OpenCL's limit in ulps, and the range of each argument.
@@ -166,6 +168,9 @@ def test_complex_special_values_and_branch_cuts_match_numpy(device, dtype):
     with np.errstate(all="ignore"):
         for call, row in zip(calls, got, strict=True):
             for at, value, right in zip(z, row, eval(call, {"np": np, "z": z}), strict=True):
+                if not NUMPY_2 and "arccosh" in call and at.real == 0 and np.isnan(at.imag):
+                    # NumPy 1 gives NaN here for the imaginary part too.
+                    continue
                 pairs = [(value.real, right.real), (value.imag, right.imag)]
                 if not np.isfinite(at) and (np.isnan(at) or np.isnan(right) or right == 0 or "t" in call):
                     # C leaves some of these signs open.
@@ -231,7 +236,6 @@ TABLES = {
         np.divmod(i32(-7), 2)                  => (i64(-4), i64(1))
         np.reciprocal(i32(-1)), np.reciprocal(i32(2)) => (i64(-1), i64(0))
         np.gcd(i32(12), 18), np.lcm(i32(4), 6) => (i64(6), i64(12))
-        np.bitwise_count(i32(-7)), np.bitwise_count(u64(2**64 - 1)) => (u8(3), u8(64))
         np.left_shift(u32(1), 31), np.bitwise_xor(i32(5), 1), np.invert(u8(0)) => (u32(2**31), i64(4), u8(255))
         np.round(f64(1.25), 1), np.round(i32(25), -1) => (f64(1.2), i64(20))
         np.nan_to_num(f32(nan), nan=2), np.nan_to_num(f64(-inf), neginf=-1) => (f32(2), f64(-1))
@@ -255,6 +259,16 @@ TABLES = {
         cmath.cosh(c64(89.5 + 1j)).real        ~> np.cosh(c64(89.5 + 1j)).real
     """,
 }
+if NUMPY_2:
+    TABLES["numpy_2"] = "np.bitwise_count(i32(-7)), np.bitwise_count(u64(2**64 - 1)) => (u8(3), u8(64))"
+if sys.version_info >= (3, 15):
+    TABLES["python_3_15"] = """
+        math.integer.gcd(i32(12), 18)                       => i64(6)
+        math.fmax(f32(nan), 2), math.fmin(f64(1), nan)      => (f32(2), f64(1))
+        math.signbit(f32(-0.0)), math.signbit(i32(0))       => (True, False)
+        math.isnormal(f32(1e-38)), math.isnormal(f64(1e-38)), math.isnormal(f64(inf)) => (False, True, False)
+        math.issubnormal(f32(-1e-38)), math.issubnormal(f64(0)) => (True, False)
+    """
 
 
 @pytest.mark.parametrize("table", TABLES)

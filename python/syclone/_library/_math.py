@@ -21,17 +21,22 @@ __all__ = [
     "degrees",
     "dist",
     "factorial",
+    "fmax",
+    "fmin",
     "frexp",
     "gcd",
     "hypot",
     "isclose",
+    "isnormal",
     "isqrt",
+    "issubnormal",
     "lcm",
     "ldexp",
     "modf",
     "perm",
     "prod",
     "radians",
+    "signbit",
     "ulp",
 ]
 
@@ -77,6 +82,26 @@ def isclose(a: Number, b: Number, *, rel_tol: Number = 1e-9, abs_tol: Number = 0
         return False
     gap = abs(a * 1.0 - b * 1.0)
     return gap <= rel_tol * abs(a) or gap <= rel_tol * abs(b) or gap <= abs_tol
+
+
+def fmax(x: Number, y: Number) -> Number:
+    return real(np.fmax(x, y))
+
+
+def fmin(x: Number, y: Number) -> Number:
+    return real(np.fmin(x, y))
+
+
+def signbit(x: Number) -> Number:
+    return np.signbit(real(x))
+
+
+def isnormal(x: Number) -> Number:
+    return _least_normal(real(x)) <= abs(real(x)) < math.inf
+
+
+def issubnormal(x: Number) -> Number:
+    return 0 < abs(real(x)) < _least_normal(real(x))
 
 
 def modf(x: Number) -> Number:
@@ -176,6 +201,10 @@ def comb(n: Number, k: Number) -> Number:
         shared = _gcd(result, step)
         result = _checked_product(result // shared, (total - step + 1) // (step // shared))
     return np.int64(result)
+
+
+def _least_normal(like: Number) -> Number:
+    return by_precision(like, 2.0**-126, 2.0**-1022)
 
 
 def _infinite(x: Number) -> Number:
