@@ -1,6 +1,17 @@
-"""A JIT compiler for SYCL-style kernels written in Python."""
+"""A JIT compiler for SYCL-style kernels written in Python.
+
+    @syclone.kernel
+    def double(item, a):
+        a[item.get_id(0)] *= 2
+
+    double[len(a)](a)
+
+`kernel_api` has what kernels use: items, local memory, barriers and atomics. `runtime` has devices,
+queues and events. `random` and `algorithms` have device functions and ready-made kernels.
+"""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from syclone import errors, kernel_api
 from syclone._arrays import asarray, empty, from_dlpack, full, ones, zeros
@@ -101,9 +112,20 @@ __all__ = [
     "zeros",
 ]
 
+# These are imported on first use, so that only their users wait for them.
+_LAZY = ("algorithms", "random", "runtime")
 
-def __getattr__(name: str) -> object:
-    # Importing these decorates their kernels, which only their users should wait for.
-    if name in ("algorithms", "random", "runtime"):
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if TYPE_CHECKING:
+    from syclone import algorithms as algorithms
+    from syclone import random as random
+    from syclone import runtime as runtime
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _LAZY:
+            return import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_LAZY]

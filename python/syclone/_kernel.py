@@ -6,7 +6,7 @@ import functools
 import warnings
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, Generic, NamedTuple, Self, TypeVar, overload
+from typing import Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
 from syclone import _native
 from syclone._source import Source, define, source_of
@@ -16,6 +16,10 @@ _OPTIONS = {"boundscheck": True, "contract": True, "fastmath": False, "cache": T
 _WITHOUT_EFFECT = frozenset(
     {"debug", "release_gil", "no_compile", "no_cpython_wrapper", "no_cfunc_wrapper", "inline_threshold"}
 )
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Signatures = Signature | tuple[object, ...] | list[Any] | None
 
 
 class CacheInfo(NamedTuple):
@@ -88,11 +92,12 @@ class Kernel(_Wrapper, _native.Kernel):
         return f"<kernel {self.__qualname__}>"
 
 
-class DeviceFunction(_Wrapper):
+class DeviceFunction(_Wrapper, Generic[P, R]):
     """A function that kernels can call. Plain Python can too. `@device_func` makes one."""
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.py_func(*args, **kwargs)
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R = self.py_func(*args, **kwargs)
+        return result
 
     def __repr__(self) -> str:
         return f"<device function {self.__qualname__}>"
@@ -102,22 +107,11 @@ Made = TypeVar("Made", bound=_Wrapper)
 
 
 class _Decorator(Generic[Made]):
-    def __init__(self, name: str, kind: type[Made], doc: str) -> None:
+    def __init__(self, name: str, kind: type[Made]) -> None:
         self._kind = kind
         self.__name__ = name
-        self.__doc__ = doc
 
-    @overload
-    def __call__(  # type: ignore[overload-overlap]
-        self, function_or_signature: Callable[..., Any], **options: object
-    ) -> Made: ...
-
-    @overload
-    def __call__(
-        self, function_or_signature: object = None, **options: object
-    ) -> Callable[[Callable[..., Any]], Made]: ...
-
-    def __call__(self, function_or_signature: object = None, **options: object) -> object:
+    def _apply(self, function_or_signature: object, options: dict[str, object]) -> object:
         checked = _check_options(options)
         if isinstance(function_or_signature, FunctionType | _Wrapper):
             return self._decorate(function_or_signature, checked, [])
@@ -154,9 +148,7 @@ class _Decorator(Generic[Made]):
         return f"<decorator syclone.{self.__name__}>"
 
 
-kernel = _Decorator(
-    "kernel",
-    Kernel,
+class _KernelDecorator(_Decorator[Kernel]):
     """Makes a function a kernel, to be launched with `call_kernel(k, range, *args)` or `k[range](*args)`.
 
     Use it bare, with options, or with a signature or a list of them, which are then the only ones accepted.
@@ -166,18 +158,54 @@ kernel = _Decorator(
         contract=True: a multiply and an add may fuse.
         fastmath=False: float arithmetic may be reassociated and approximated.
         cache=True: compiled code is kept on disk.
-    """,
-)
+    """
 
-device_func = _Decorator(
-    "device_func",
-    DeviceFunction,
+    @overload
+    def __call__(self, function_or_signature: Callable[..., Any], **options: object) -> Kernel: ...
+
+    @overload
+    def __call__(
+        self,
+        function_or_signature: Signatures = None,
+        *,
+        boundscheck: bool = True,
+        contract: bool = True,
+        fastmath: bool = False,
+        cache: bool = True,
+        **numba_options: object,
+    ) -> Callable[[Callable[..., Any]], Kernel]: ...
+
+    def __call__(self, function_or_signature: object = None, **options: object) -> object:
+        return self._apply(function_or_signature, options)
+
+
+class _DeviceFunctionDecorator(_Decorator[DeviceFunction[..., Any]]):
     """Makes a function callable from kernels. It is specialised for each set of argument types.
 
     It takes the same signatures and options as `kernel`.
-    """,
-)
+    """
 
+    @overload
+    def __call__(self, function_or_signature: Callable[P, R], **options: object) -> DeviceFunction[P, R]: ...
+
+    @overload
+    def __call__(
+        self,
+        function_or_signature: Signatures = None,
+        *,
+        boundscheck: bool = True,
+        contract: bool = True,
+        fastmath: bool = False,
+        cache: bool = True,
+        **numba_options: object,
+    ) -> Callable[[Callable[P, R]], DeviceFunction[P, R]]: ...
+
+    def __call__(self, function_or_signature: object = None, **options: object) -> object:
+        return self._apply(function_or_signature, options)
+
+
+kernel = _KernelDecorator("kernel", Kernel)
+device_func = _DeviceFunctionDecorator("device_func", DeviceFunction)
 merge_types = _native.merge_types
 
 
@@ -189,7 +217,7 @@ def _check_options(given: dict[str, object]) -> dict[str, bool]:
                 raise TypeError(f"the option `{name}` is True or False, not {value!r}")
             options[name] = bool(value)
         elif name == "_compilation_mode":
-            warnings.warn("numba-dpex's internal option `_compilation_mode` is ignored", stacklevel=3)
+            warnings.warn("numba-dpex's internal option `_compilation_mode` is ignored", stacklevel=4)
         elif name not in _WITHOUT_EFFECT:
             raise TypeError(f"`{name}` is not an option; the options are {', '.join(_OPTIONS)}")
     return options

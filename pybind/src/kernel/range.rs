@@ -114,6 +114,9 @@ impl Range {
         dim2: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Self> {
         match (dim1, dim2) {
+            (None, None) if dim0.is_instance_of::<PyTuple>() => Err(PyTypeError::new_err(
+                "a range's extent must be an integer, not tuple\n   = help: unpack it, as in `Range(*a.shape)`",
+            )),
             (None, None) => Self::from_extents(&[dim0]),
             (Some(dim1), None) => Self::from_extents(&[dim0, dim1]),
             (Some(dim1), Some(dim2)) => Self::from_extents(&[dim0, dim1, dim2]),
