@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from benchmarks import peers, report
 from benchmarks.algorithms import ALGORITHMS, SORTS
 from benchmarks.cases import CASES
+from benchmarks.programs import PROGRAMS
 from benchmarks.tools import LIBRARIES, TOOLS
 
 Cases = dict[str, dict[str, Any]]
@@ -29,6 +30,7 @@ class Suite(NamedTuple):
 
 SUITES = {
     "kernels": Suite([*CASES], [*TOOLS], ["numba", "dpex"], ["numba-cuda"]),
+    "dpjit": Suite([*PROGRAMS], ["syclone", "numba", "cupy"], ["numba"], ["cupy"]),
     "algorithms": Suite([*ALGORITHMS], [*LIBRARIES], ["numpy"], ["cupy"]),
     "sorts": Suite([*SORTS], [*LIBRARIES], ["numpy"], ["cupy"]),
 }
@@ -83,7 +85,7 @@ def _options() -> argparse.Namespace:
 
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    cases, tools = [*SUITES, *CASES, *ALGORITHMS, *SORTS], {**TOOLS, **LIBRARIES}
+    cases, tools = [*SUITES, *CASES, *PROGRAMS, *ALGORITHMS, *SORTS], {**TOOLS, **LIBRARIES}
     add("cases", nargs="*", type=among(cases), help=f"all by default: {', '.join(cases)}")
     add("--tools", type=among(tools), help=f"{','.join(tools)}; unchecked is syclone with boundscheck=False")
     add("--device", default="native_cpu", help="syclone's device, such as opencl:cpu or cuda:gpu")

@@ -19,6 +19,7 @@ import numpy as np
 from benchmarks.algorithms import ALGORITHMS, SIZES, SORTS
 from benchmarks.cases import CASES, Problem
 from benchmarks.ports import Inexpressible
+from benchmarks.programs import PROGRAMS, decorated
 from benchmarks.tools import LIBRARIES, TOOLS, Library, Tool
 
 SAMPLES = 9
@@ -30,12 +31,17 @@ def main(tool_name: str, device: str, sizes: str, *names: str) -> None:
     warnings.simplefilter("ignore")
     tool: Any = {**TOOLS, **LIBRARIES}[tool_name](device)
     for name in names:
-        known = CASES[name].sizes if name in CASES else SIZES
+        known = getattr({**CASES, **PROGRAMS}.get(name), "sizes", SIZES)
         if device.startswith("cuda") and "gpu" in known:
             known = {**known, "large": known["gpu"]}
         wanted = {size: known[size] for size in sizes.split(",") if size in known}
         try:
-            result = (_measure_kernel if name in CASES else _measure_algorithm)(tool, name, wanted or known)
+            if name in PROGRAMS:
+                result = _measure_program(tool, tool_name, name, wanted)
+            else:
+                result = (_measure_kernel if name in CASES else _measure_algorithm)(
+                    tool, name, wanted or known
+                )
         except Inexpressible as reason:
             result = {"absent": str(reason)}
         except Exception as error:  # noqa: BLE001 - one failure must not cost the other rows.
@@ -63,6 +69,20 @@ def agrees(found: np.ndarray, expected: np.ndarray) -> bool:
         return np.array_equal(found, expected)
     tolerance = 1e-4 if expected.dtype == np.float32 else 1e-9
     return found.shape == expected.shape and np.allclose(found, expected, tolerance, tolerance / 100)
+
+
+def _measure_program(tool: Any, tool_name: str, name: str, sizes: dict[str, int]) -> dict[str, Any]:
+    program, result = PROGRAMS[name], {}
+    function = decorated(program, tool_name)
+    for size, n in sorted(sizes.items(), key=lambda entry: -entry[1]):
+        expected = np.asarray((program.reference or program.function)(*program.inputs(n)))
+        call = partial(function, *map(tool.place, program.inputs(n)))
+        first = seconds(call)
+        result[size] = steady_seconds(call)
+        result.setdefault("first", first - result[size])
+        if not agrees(tool.fetch(call()), expected):
+            raise AssertionError(f"the result for a size of {n} differs from NumPy's")
+    return result
 
 
 def _measure_algorithm(library: Library, name: str, sizes: dict[str, int]) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
     upstream_tests.py dpctl [PYTEST_ARGUMENT ...]
     upstream_tests.py numba-dpex [PYTEST_ARGUMENT ...]
+    upstream_tests.py dpjit [PYTEST_ARGUMENT ...]
 
-Both need the `test` extra. The second also unpacks numba-dpex's wheel, without its dependencies, under
+All need the `test` extra. The last two also unpack numba-dpex's wheel, without its dependencies, under
 target/. A skipped test does not count as passed.
 """
 
@@ -34,6 +35,14 @@ NOT_PUBLIC = [
     "test_target_specific_overload",
     "test_dump_kernel_llvm",
     "test_invalid_kernel_args",
+]
+DPJIT = [
+    "test_prange.py",
+    "dpjit_tests/parfors/prange/test_pairwise_distance.py",
+    "dpjit_tests/parfors/test_builtin_ops.py",
+    "dpjit_tests/test_dpjit_complex_arg_types.py",
+    "dpjit_tests/test_dpjit_reduction.py",
+    "dpjit_tests/test_slicing.py",
 ]
 
 
@@ -85,6 +94,22 @@ def dpctl(arguments: list[str]) -> bool:
 
 
 def numba_dpex(arguments: list[str]) -> bool:
+    root = alias_numba_dpex()
+    found = [
+        path
+        for folder in ("kernel_tests", "kernel_api")
+        for path in (root / "tests" / folder).glob("test_*.py")
+    ]
+    return nearly_all(run(root, sorted(path for path in found if path.stem not in NOT_PUBLIC), arguments))
+
+
+def dpjit(arguments: list[str]) -> bool:
+    root = alias_numba_dpex()
+    return nearly_all(run(root, [root / "tests" / name for name in DPJIT], arguments))
+
+
+def alias_numba_dpex() -> Path:
+    """Returns the folder of numba-dpex's package."""
     root = UNPACKED / "numba_dpex"
     if not root.exists():
         # Only its Python files are used, so the wheel for any interpreter will do.
@@ -95,22 +120,19 @@ def numba_dpex(arguments: list[str]) -> bool:
     importlib.import_module("dpctl")
     alias("dpctl.tensor", **vars(importlib.import_module("dpnp.tensor")))
 
-    # The tests' helper module names `dpjit` as it loads, so the name must exist.
-    alias("numba_dpex", syclone, root, dpjit=getattr(syclone, "dpjit", None))
+    alias("numba_dpex", syclone, root)
     alias("numba_dpex.kernel_api", kernel_api)
     alias("numba_dpex.core")
     alias("numba_dpex.core.config", TESTING_SKIP_NO_DEBUGGING=True)
     alias("numba_dpex.config", TESTING_SKIP_NO_DEBUGGING=True)
-    alias("numba", syclone)
+    # `test_prange.py` imports `njit`, and never uses it.
+    alias("numba", syclone, njit=None)
     alias("numba.core")
     alias("numba.core.errors", TypingError=errors.TypingError)
+    return root
 
-    found = [
-        path
-        for folder in ("kernel_tests", "kernel_api")
-        for path in (root / "tests" / folder).glob("test_*.py")
-    ]
-    outcomes = run(root, sorted(path for path in found if path.stem not in NOT_PUBLIC), arguments)
+
+def nearly_all(outcomes: Counter[str]) -> bool:
     ran = outcomes["passed"] + outcomes["failed"]
     share = outcomes["passed"] / max(ran, 1)
     print(f"{outcomes['passed']} of the {ran} that ran passed, {share:.1%}; 97% must")
@@ -119,7 +141,7 @@ def numba_dpex(arguments: list[str]) -> bool:
 
 
 if __name__ == "__main__":
-    suites = {"dpctl": dpctl, "numba-dpex": numba_dpex}
+    suites = {"dpctl": dpctl, "numba-dpex": numba_dpex, "dpjit": dpjit}
     if len(sys.argv) < 2 or sys.argv[1] not in suites:
         sys.exit(__doc__)
     sys.exit(0 if suites[sys.argv[1]](sys.argv[2:]) else 1)

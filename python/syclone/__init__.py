@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from syclone import errors, kernel_api
 from syclone._arrays import asarray, empty, from_dlpack, full, ones, zeros
+from syclone._dpjit import dpjit, prange
 from syclone._kernel import device_func, kernel
 from syclone._native import (
     Array,
@@ -80,6 +81,7 @@ __all__ = [
     "complex128",
     "device_func",
     "double",
+    "dpjit",
     "empty",
     "errors",
     "f4",
@@ -100,6 +102,7 @@ __all__ = [
     "kernel_api",
     "none",
     "ones",
+    "prange",
     "profile",
     "u4",
     "u8",

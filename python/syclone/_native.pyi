@@ -1,9 +1,9 @@
 import sys
 import typing
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from types import FunctionType
-from typing import Any, Self, SupportsIndex, final, overload
+from typing import Any, Self, SupportsIndex, TypeAlias, final, overload
 
 import numpy as np
 from typing_extensions import disjoint_base
@@ -557,3 +557,69 @@ def asnumpy(a: Any) -> np.ndarray[Any, Any]:
 
     A NumPy array is returned as it is.
     """
+
+# dpjit
+
+_Place: TypeAlias = tuple[int, int, int, int]
+
+@final
+class LoopPlan:
+    """How a `prange` loop becomes a kernel."""
+
+    @property
+    def axes(self) -> list[tuple[str, bool]]:
+        """The variables of the loops in the range, and whether each is read afterwards."""
+
+    @property
+    def reductions(self) -> list[tuple[str, str]]:
+        """Each reduction's variable, and the name of its ufunc."""
+
+    @property
+    def inputs(self) -> list[_Place]:
+        """The expressions that the host evaluates before the loop."""
+
+    @property
+    def parameters(self) -> int:
+        """How many of the first inputs the kernel takes."""
+
+    @property
+    def atomic(self) -> list[_Place]:
+        """The updates that must be atomic."""
+
+@final
+class LoopSite:
+    """Stands for a `prange` loop in a rewritten function."""
+
+    def __new__(cls, plan: LoopPlan, kernel: Kernel, warn: Callable[[str], object]) -> Self: ...
+    def run(self, inputs: tuple[Any, ...] | None, ranges: tuple[range, ...]) -> tuple[Any, ...] | None:
+        """Gives the reductions' results, or `None` if Python must run the loop. `inputs` is `None` if one of
+        them could not be evaluated.
+        """
+
+    def tally(self) -> tuple[int, int, str]:
+        """How often it ran as a kernel, how often in Python, and why it last did that."""
+
+@final
+class ExpressionSite:
+    """Stands for an array expression in a rewritten function."""
+
+    def __new__(
+        cls, form: str, functions: Sequence[bool], python: Callable[..., Any], specialise: Callable[..., Any]
+    ) -> Self: ...
+    def __call__(self, *operands: Any) -> Any: ...
+    def tally(self) -> tuple[int, int, str]:
+        """How often it ran as a kernel, how often Python was given arrays instead, and why it last was."""
+
+def plan_loop(
+    fragment: object,
+    function: object,
+    callees: dict[_Place, str],
+    locals: Sequence[str],
+    shared: Sequence[str],
+) -> LoopPlan | str:
+    """Plans the only statement of `fragment`. Gives a reason instead if it must stay in Python, and raises
+    `TypingError` if its iterations depend on each other.
+    """
+
+def plan_expression(fragment: object, callees: dict[_Place, str]) -> tuple[list[_Place], str | None]:
+    """For the expression that `fragment` returns: its operands, and the name of any closing reduction's ufunc."""

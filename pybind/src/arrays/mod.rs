@@ -17,6 +17,7 @@ use smallvec::{SmallVec, smallvec};
 
 pub use self::array::Array;
 pub use self::host::{element_type, is_numpy_scalar};
+pub use self::transfer::asnumpy;
 
 use crate::errors::{InvalidValueError, LaunchError, class_name};
 use crate::runtime::Memory;

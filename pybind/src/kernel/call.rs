@@ -120,6 +120,11 @@ impl<'py> Call<'_, 'py> {
     }
 }
 
+/// Whether `SYCLONE_DEVICE` sends launches on host arrays to a real device.
+pub fn names_a_device(py: Python<'_>) -> bool {
+    with_device_variable(py, |name| ![&[], SIMULATOR.as_bytes()].contains(&name.to_bytes().trim_ascii()))
+}
+
 /// Reads `SYCLONE_DEVICE` in place: `std::env` would take a lock and allocate at each launch.
 #[inline]
 fn with_device_variable<T>(_attached: Python<'_>, read: impl FnOnce(&CStr) -> T) -> T {

@@ -9,6 +9,7 @@ mod call;
 mod constant;
 mod declaration;
 mod decorated;
+mod dpjit;
 pub mod dtype;
 mod guard;
 mod host;
@@ -34,6 +35,7 @@ pub use range::{NdRange, Range};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     process::register(module)?;
+    dpjit::register(module)?;
     module.add_class::<Range>()?;
     module.add_class::<NdRange>()?;
     module.add_class::<LocalAccessor>()?;
