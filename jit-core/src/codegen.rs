@@ -18,6 +18,7 @@ use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage
 use llvm_sys::error_handling::LLVMInstallFatalErrorHandler;
 use llvm_sys::linker::LLVMLinkModules2;
 use llvm_sys::prelude::{LLVMDiagnosticInfoRef, LLVMModuleRef, LLVMValueRef};
+use llvm_sys::support::LLVMParseCommandLineOptions;
 use llvm_sys::target_machine::{
     LLVMCodeGenFileType, LLVMTargetMachineEmitToMemoryBuffer, LLVMTargetMachineRef,
 };
@@ -193,8 +194,13 @@ fn supervise<T: Send + 'static>(
     work: impl FnOnce(LLVMModuleRef) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     static INSTALL: Once = Once::new();
-    // SAFETY: the handler is a plain function, installed once.
-    INSTALL.call_once(|| unsafe { LLVMInstallFatalErrorHandler(Some(fatal_error)) });
+    // With its usual budget for splitting live ranges, the register allocator is quadratic in long kernels.
+    let options = [c"syclone".as_ptr(), c"-grow-region-complexity-budget=200".as_ptr()];
+    // SAFETY: the handler is a plain function, and no pass runs until both calls have returned.
+    INSTALL.call_once(|| unsafe {
+        LLVMInstallFatalErrorHandler(Some(fatal_error));
+        LLVMParseCommandLineOptions(options.len() as _, options.as_ptr(), c"".as_ptr());
+    });
     module.verify().map_err(failure)?;
 
     let (sender, receiver) = mpsc::channel();

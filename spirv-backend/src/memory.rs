@@ -8,11 +8,16 @@ use crate::input::{Access, Elements, Type, Value};
 use crate::{Error, unsupported};
 
 impl<'m> Body<'_, 'm> {
+    /// Intel's compiler for CPUs drops an array that is only filled with one byte and then read, and
+    /// gives garbage for its elements. A volatile load keeps the array.
     pub fn alloca(&mut self, elements: Elements, align: u32) -> Word {
         let pointer = self.output.array_pointer(StorageClass::Function, elements);
         let variable = self.variable(pointer);
         self.output.align(variable, align);
-        self.op(Op::Bitcast, Type::Pointer(StorageClass::Function), &[variable])
+        let start = self.op(Op::Bitcast, Type::Pointer(StorageClass::Function), &[variable]);
+        let byte = self.output.ty(Type::Int(8));
+        self.emit(Op::Load, byte, vec![Operand::IdRef(start), MemoryAccess::VOLATILE.into()]);
+        start
     }
 
     /// Steps in units of the element, not of bytes, so that a driver can see consecutive accesses.

@@ -246,7 +246,7 @@ def test_narrow_stores_stay_inside_a_group_one_past_a_vector(device, size):
 
 
 @pytest.mark.parametrize("dtype", [np.int16, np.uint32, np.float32])
-def test_private_arrays_with_a_uniform_index(device, dtype):
+def test_private_arrays_that_hold_only_zeros(device, dtype):
     @sy.kernel
     def pick(item, where, a):
         p = kapi.PrivateArray(4, a.dtype, fill_zeros=True)

@@ -106,3 +106,9 @@ def test_tuples_past_the_limits(width, depth, message):
         sy.Literal(table)
     with pytest.raises(TypingError, match=message):
         sy.kernel.from_source("def k(table): pass")[1](table)
+
+
+def test_unrolling_that_computes_nothing_past_the_limit():
+    body = "    for x in T:\n     for y in T:\n      for z in T:\n       pass"
+    with pytest.raises(TypingError, match="more than 250000 operations"):
+        run(body, T=(1,) * 1000)

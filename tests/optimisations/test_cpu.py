@@ -317,3 +317,15 @@ def test_the_most_negative_stride():
 
     with pytest.raises(IndexError):
         run(wild, N, floats(N))
+
+
+def test_a_store_that_no_lane_makes_is_skipped():
+    @sy.kernel
+    def flag(item, a, out):
+        if a[item.get_id(0)] > 0.9:
+            out[item.get_id(0)] = 1
+
+    a, out = floats(N), np.zeros(N, np.float32)
+    flag[N](a, out)
+    assert (out == (a > 0.9)).all()
+    assert re.search(r"icmp ne i\d+ %\w+, 0", flag.inspect("llvm", N, a, out))

@@ -176,14 +176,25 @@ impl<'c> Lowering<'_, 'c> {
         }
         let mask = self.value(access.guard)?;
         let gains = window(access, ty).is_some() && !self.program.is_leaf(access.guard);
+        let is_global = self.program.memory(access.mem).space == Space::Global;
+        let partly = |this: &mut Self| {
+            if !(gains && stores && is_global) {
+                return work(this, Some(mask));
+            }
+            // An empty store to a page that is not mapped yet takes 100 ns, and leaves it unmapped.
+            let none = this.e.constant(Scalar::I64, 0);
+            let any = this.e.compare(LLVMIntPredicate::LLVMIntNE, this.e.mask_bits(mask)?, none);
+            let side = |this: &mut Self, any| if any { work(this, Some(mask)) } else { Ok(None) };
+            this.either(any, None, |this, any| side(this, any).map(|_| Vec::new())).map(|_| None)
+        };
         if !gains || !self.target.masking_is_slow(ty.scalar.bytes(), stores) {
-            return work(self, Some(mask));
+            return partly(self);
         }
         let all = self.e.constant(Scalar::I64, u64::MAX >> (64 - ty.lanes));
         let full = self.e.compare(LLVMIntPredicate::LLVMIntEQ, self.e.mask_bits(mask)?, all);
         Ok(self
             .either(full, Some(true), |this, full| {
-                Ok(work(this, (!full).then_some(mask))?.into_iter().collect())
+                Ok(if full { work(this, None) } else { partly(this) }?.into_iter().collect())
             })?
             .pop())
     }

@@ -8,7 +8,7 @@ use crate::ir::{
 use crate::status;
 
 /// The work, in instructions, between two looks. It takes about a millisecond.
-const FUEL: i64 = 1 << 21;
+pub(super) const FUEL: i64 = 1 << 21;
 /// A short loop that does no more work than this in all needs no look of its own.
 const BRIEF: u64 = 1 << 16;
 

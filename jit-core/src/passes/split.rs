@@ -8,6 +8,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Tiling;
+use super::polls::FUEL;
 use crate::analysis::Variance;
 use crate::ir::{
     Access, Block, Copier, Effect, If, Inst, Loop, Mem, Memory, Op, Origin, Rewrite, Scalar, Value, deeper,
@@ -16,6 +17,8 @@ use crate::{ItemType, Space};
 
 /// The most operations that are repeated to avoid keeping a value.
 const RECOMPUTE_BUDGET: usize = 12;
+/// The tiles that a group is taken to have, in counting the work between looks at the stop word.
+const TILES: u32 = 64;
 
 pub(super) fn split(cx: &mut Copier<'_>, tiling: &Tiling, item: ItemType) {
     let program = cx.old;
@@ -96,7 +99,9 @@ impl<'a> Splitter<'a, '_> {
         for inst in &block.insts {
             match inst {
                 &Inst::Let(value) if self.place_outside(value) => {}
-                Inst::Do(_, Effect::Burn(_)) => self.cx.copy(inst),
+                &Inst::Do(_, Effect::Burn(work)) => {
+                    self.cx.b.run(Effect::Burn(work.saturating_mul(TILES).min(FUEL as u32)))
+                }
                 &Inst::Do(_, Effect::Barrier { scope, .. }) => {
                     self.stretch(&std::mem::take(&mut stretch), &[], &[]);
                     self.cx.b.fence_for_barrier(scope);

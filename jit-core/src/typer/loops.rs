@@ -115,6 +115,7 @@ impl<'a> Typer<'a> {
         self.record(MergeKind::Head, &carriers);
         for index in 0..count {
             if self.reachable {
+                self.unrolled_passes += 1;
                 self.path.push(index as u32);
                 let item = self.item(sequence, &Val::int(index))?;
                 self.surviving(|typer| typer.assign(target, item))?;

@@ -110,6 +110,7 @@ struct Typer<'a> {
     /// The types that each loop last settled on. Starting there keeps nested loops from taking
     /// exponentially many passes.
     loop_types: FxHashMap<Place, Vec<Slot>>,
+    unrolled_passes: usize,
     /// Keyed by place, so that typing a loop again finds the same memory.
     allocations: FxHashMap<(Place, usize), Mem>,
     sites: Vec<Site>,
@@ -137,6 +138,7 @@ impl<'a> Typer<'a> {
             labels: 0,
             edge_blocks: Vec::new(),
             loop_types: FxHashMap::default(),
+            unrolled_passes: 0,
             allocations: FxHashMap::default(),
             sites: Vec::new(),
             calls: Vec::new(),
@@ -193,7 +195,7 @@ impl<'a> Typer<'a> {
     fn at<T>(&mut self, span: Span, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let outer = std::mem::replace(&mut self.span, span);
         let done = deeper(|| work(self))?;
-        if self.b.values.len() > MAX_VALUES {
+        if self.b.values.len().max(self.unrolled_passes) > MAX_VALUES {
             let message =
                 format!("this function has more than {MAX_VALUES} operations once its calls are inlined");
             return Err(self
