@@ -8,6 +8,8 @@ import warnings
 from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from syclone._dpjit import _loops
 from syclone._dpjit._fusing import Expression
 from syclone._dpjit._scope import Scope
@@ -26,6 +28,13 @@ from syclone._dpjit._trees import (
 from syclone._native import ExpressionSite, LoopPlan, LoopSite, plan_expression, plan_loop
 from syclone._source import Source, source_of
 from syclone.errors import PerformanceWarning, TypingError
+
+_HELPERS = {
+    "range": range,
+    "Exception": Exception,
+    "type": type,
+    "numbers": frozenset({int, float, np.float64}),
+}
 
 
 class Part(NamedTuple):
@@ -71,7 +80,7 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, function: FunctionType, source: Source, options: dict[str, bool]) -> None:
         self._function, self._source, self._options = function, source, options
         self._scope = Scope(function, self._parse(), source)
-        self._values: dict[str, object] = {"range": range, "Exception": Exception}
+        self._values: dict[str, object] = dict(_HELPERS)
         self._parts: list[Part] = []
         self._is_in_kernel = False
         """Whether this code is the stand-in for a kernel, in which any `prange` is a plain loop."""
@@ -150,9 +159,15 @@ class _Rewriter(ast.NodeTransformer):
         python: Any = template("x0 += VALUE\nreturn x0", node, VALUE=self._unfused(tree, len(operands), 1))
         python[0].op = node.op
         whole = ast.copy_location(ast.BinOp(name("x0", target), node.op, tree), node)
-        call = self._site("update", whole, [loaded(target), *operands], python, node)
+        operands = [loaded(target), *operands]
+        plain, test = clone(node), _are_numbers(operands, node)
+        update = ast.copy_location(
+            ast.Assign([target], self._site("update", whole, operands, python, node)), node
+        )
+        if test is not None:
+            return ast.copy_location(ast.If(test, [plain], [update]), node)
         after = template(f"del {', '.join(temporaries)}", node) if fields else []
-        return [*before, ast.copy_location(ast.Assign([target], call), node), *after]
+        return [*before, update, *after]
 
     def _parse(self) -> ast.FunctionDef:
         node: Any = self._source.parse()
@@ -219,7 +234,9 @@ class _Rewriter(ast.NodeTransformer):
             return self.generic_visit(node)
         python = template("return VALUE", node, VALUE=tree)
         if closing is None:
-            return self._site("value", tree, operands, python, node)
+            plain, test = clone(node), _are_numbers(operands, node)
+            site = self._site("value", tree, operands, python, node)
+            return site if test is None else ast.copy_location(ast.IfExp(test, plain, site), node)
         call: Any = tree
         return self._site(closing, call.args[0] if call.args else call.func.value, operands, python, node)
 
@@ -259,6 +276,14 @@ class _Rewriter(ast.NodeTransformer):
         return expression(
             f"{self._keep(site)}(OPERANDS)", at, OPERANDS=[self.visit(each) for each in operands]
         )
+
+
+def _are_numbers(operands: list[ast.expr], at: ast.AST) -> ast.expr | None:
+    """A test that spares arithmetic on plain variables the call of a site. `None` for other operands."""
+    variables = [each.id for each in operands if isinstance(each, ast.Name)]
+    if len(variables) < len(operands):
+        return None
+    return expression(" and ".join(f"$type({each}) in $numbers" for each in dict.fromkeys(variables)), at)
 
 
 def _uses(tree: ast.AST, variable: str) -> bool:
