@@ -85,6 +85,21 @@ fn parse(bytes: &[u8]) -> Result<Module, String> {
     parsed.unwrap_or_else(|_| Err("an instruction has impossible operands".into()))
 }
 
+/// rspirv reads every operand of an extended instruction as an id, though some are literals: the last
+/// one of several vector loads and stores, and many of those that hold debug information.
+fn without_literals<'a>(instruction: &'a Instruction, definitions: &Definitions) -> &'a [Operand] {
+    use rspirv::spirv::OpenclStd100Op::*;
+    let all = &instruction.operands[..];
+    let &[Operand::IdRef(set), Operand::LiteralExtInstInteger(op), ..] = all else { return all };
+    let ends_in_literal = [vloadn, vload_halfn, vloada_halfn, vstore_half_r, vstore_halfn_r, vstorea_halfn_r];
+    match definitions.get(&set).map(|import| &import.operands[..]) {
+        Some([Operand::LiteralString(name)]) if name == "OpenCL.std" => {
+            &all[..all.len() - usize::from(ends_in_literal.iter().any(|&known| known as u32 == op))]
+        }
+        _ => &all[..1],
+    }
+}
+
 fn definitions(module: &Module) -> Result<Definitions<'_>, String> {
     let bound = module.header.as_ref().map_or(0, |header| header.bound);
     let mut definitions = Definitions::new();
@@ -95,7 +110,7 @@ fn definitions(module: &Module) -> Result<Definitions<'_>, String> {
         }
     }
     for instruction in module.all_inst_iter() {
-        let used = instruction.operands.iter().filter_map(Operand::id_ref_any);
+        let used = without_literals(instruction, &definitions).iter().filter_map(Operand::id_ref_any);
         if let Some(id) = used.chain(instruction.result_type).find(|id| !definitions.contains_key(id)) {
             return Err(format!("%{id} is used but never defined"));
         }
@@ -149,10 +164,12 @@ mod tests {
         let local = b.type_pointer(None, StorageClass::Workgroup, short);
         let ty = b.type_function(void, [global, local, short]);
         let function = b.begin_function(void, None, FunctionControl::NONE, ty).unwrap();
-        for parameter in [global, local, short] {
-            b.function_parameter(parameter).unwrap();
-        }
+        let [array, _, offset] = [global, local, short].map(|ty| b.function_parameter(ty).unwrap());
         b.begin_block(None).unwrap();
+        // The load's width, 16, is no id of this module.
+        let (set, vector) = (b.ext_inst_import("OpenCL.std"), b.type_vector(short, 16));
+        let operands = [Operand::IdRef(offset), Operand::IdRef(array), Operand::LiteralBit32(16)];
+        b.ext_inst(vector, None, set, rspirv::spirv::OpenclStd100Op::vloadn as u32, operands).unwrap();
         b.ret().unwrap();
         b.end_function().unwrap();
         b.entry_point(ExecutionModel::Kernel, function, "k", []);

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import devices
 import numpy as np
 import pytest
 
@@ -141,8 +142,8 @@ class TestResults:
         np.testing.assert_array_equal(a, expected)
 
 
-@pytest.mark.parametrize("device", ["opencl:cpu"], indirect=True)
-def test_on_opencl(device):
+def test_on_opencl():
+    device = devices.require("opencl:cpu")
     settings = {"SYCLONE_AS_GPU": "1", "SYCLONE_EAGER": "1", "SYCLONE_TEST_DEVICES": device.name}
     suites = [
         f"{__file__}::TestResults",
