@@ -134,3 +134,28 @@ def test_a_type_travels_down_a_long_delay_line(device):
     out = np.zeros(1)
     device.launch(kernel, 1, np.arange(100, dtype=np.float32), out)
     assert out[0] == 30
+
+
+@pytest.mark.parametrize("bound", [0.0, 1.5])
+def test_two_clamps_to_one_bound_treat_nan_as_python_does(device, bound):
+    @sy.device_func
+    def clamps(x):
+        high, low = max(x, bound), min(x, bound)
+        return (
+            max(bound, high),
+            min(bound, low),
+            max(max(bound, x), bound),
+            high if high >= bound else bound,
+            low if low <= bound else bound,
+            max(bound, low),
+        )
+
+    @sy.kernel
+    def clamp(item, a, out):
+        i = item.get_id(0)
+        for column, value in enumerate(clamps(a[i])):
+            out[i, column] = value
+
+    a, out = np.tile(np.float32([np.nan, -2, 0, 1.5, 3]), 8), np.zeros((40, 6), np.float32)
+    device.launch(clamp, 40, a, out)
+    np.testing.assert_array_equal(out, [clamps(x) for x in a.tolist()])

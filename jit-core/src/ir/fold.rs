@@ -74,7 +74,7 @@ impl Builder {
             return Some(self.select(opposite, otherwise, then));
         }
         if self.ty(then) != self.ty(cond) {
-            return None;
+            return self.fold_clamps(cond, [then, otherwise]);
         }
         let (op, flip, other) = match (self.truth(then), self.truth(otherwise)) {
             (_, Some(false)) => (Op::And, false, then),
@@ -85,6 +85,27 @@ impl Builder {
         };
         let cond = if flip { self.not(cond) } else { cond };
         Some(self.binary(op, cond, other))
+    }
+
+    /// Turns a float's second clamp to one bound, as in `max(0, max(x, 0))`, into a clamp of `x` itself.
+    /// LLVM would drop it, although it may be the one that replaces a NaN.
+    fn fold_clamps(&mut self, cond: Value, arms: [Value; 2]) -> Option<Value> {
+        let comparison = |b: &Self, cond, [x, y]: [Value; 2]| {
+            b.expr(cond).filter(|test| {
+                matches!(test.op, Op::FLt | Op::FLe) && (test.args[..2] == [x, y] || test.args[..2] == [y, x])
+            })
+        };
+        let outer = comparison(self, cond, arms)?;
+        [arms, [arms[1], arms[0]]].into_iter().find_map(|[clamped, bound]| {
+            let [test, first, second] = self.expr(clamped).filter(|inner| inner.op == Op::Select)?.args;
+            comparison(self, test, [first, second]).filter(|_| first == bound || second == bound)?;
+            let [first, second] = [first, second].map(|x| {
+                let with_x = |value| if value == clamped { x } else { value };
+                let cond = self.binary(outer.op, with_x(outer.args[0]), with_x(outer.args[1]));
+                self.select(cond, with_x(arms[0]), with_x(arms[1]))
+            });
+            Some(self.select(test, first, second))
+        })
     }
 
     fn fold_unary(&mut self, op: Op, a: Value, ty: Type) -> Option<Value> {
