@@ -12,6 +12,9 @@ from syclone._native import asnumpy
 from syclone.algorithms._place import Place, launch, part_of, parts, require_real, sweep
 from syclone.errors import InvalidValueError
 
+# These fill any device, and each one more costs a search among its items.
+_MOST_GROUPS = 4096
+
 
 def argmin(a: Any) -> np.int64:
     """Return the index of the first NaN, or else of the first least element."""
@@ -30,6 +33,7 @@ def _search(a: Any, name: str, search_part: Kernel) -> np.int64:
     if len(a) == 0:
         raise InvalidValueError(f"an empty array has no {name}")
     span = lanes * place.plan.depth
+    span *= parts(len(a), span * _MOST_GROUPS)
     while indices is None or len(indices) > 1:
         groups = parts(len(a), span)
         winners = place.empty(groups, a.dtype), place.empty(groups, np.int64)

@@ -38,7 +38,7 @@ class Plan(NamedTuple):
 
 
 CPU = Plan(lanes=64, depth=1024, team=1, run_bytes=1 << 16, digit_bits=8, sort_run=1 << 16)
-GPU = Plan(lanes=256, depth=64, team=256, run_bytes=60, digit_bits=4, sort_run=128)
+GPU = Plan(lanes=256, depth=64, team=256, run_bytes=60, digit_bits=3, sort_run=16)
 
 
 @functools.cache
