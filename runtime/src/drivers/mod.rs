@@ -3,6 +3,7 @@
 pub mod cuda;
 pub(crate) mod native_cpu;
 mod opencl;
+mod recycling;
 pub(crate) mod sycl;
 
 use std::sync::OnceLock;

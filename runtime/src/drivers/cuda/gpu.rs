@@ -4,8 +4,8 @@ use std::ffi::{CStr, c_int};
 use std::sync::{Mutex, OnceLock};
 
 use super::api::{Api, DeviceAttribute, Handle};
-use super::memory::Pool;
 use super::stream::Marker;
+use crate::drivers::recycling::Pool;
 use crate::{Aspect, CodeFormat, DeviceInfo, DeviceType, Result};
 
 /// It lives as long as the process.
@@ -41,7 +41,8 @@ impl Gpu {
             ordinal,
             capability: (ask(DeviceAttribute::ComputeCapabilityMajor)? * 10
                 + ask(DeviceAttribute::ComputeCapabilityMinor)?) as u32,
-            pool: Pool::new(info.global_memory as usize),
+            // Other libraries share the GPU, and cannot make this pool give memory back.
+            pool: Pool::new(info.global_memory as usize / 16),
             info,
             idle_events: Mutex::default(),
             epoch: OnceLock::new(),

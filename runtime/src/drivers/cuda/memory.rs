@@ -1,13 +1,10 @@
 //! Device, managed and pinned memory, through a pool: the driver takes about 100 µs to allocate, and
 //! waits for every running kernel before it frees.
 
-use std::collections::HashMap;
-use std::mem;
-use std::sync::Mutex;
-
 use super::api::{MEM_ATTACH_GLOBAL, MEMHOSTALLOC_PORTABLE_DEVICEMAP, OUT_OF_MEMORY};
 use super::gpu::Gpu;
-use crate::{Error, Result, UsmKind, lock};
+use crate::drivers::recycling::Class;
+use crate::{Error, Result, UsmKind};
 
 /// Goes back to its GPU's pool when it is dropped.
 pub(super) struct Allocation {
@@ -42,57 +39,6 @@ impl Drop for Allocation {
     }
 }
 
-/// Blocks that are allocated but not in use.
-pub(super) struct Pool {
-    idle: Mutex<Idle>,
-    /// Other libraries share the GPU, and cannot make this pool give memory back.
-    limit: usize,
-}
-
-#[derive(Default)]
-struct Idle {
-    blocks: HashMap<Class, Vec<usize>>,
-    bytes: usize,
-}
-
-/// Blocks that can stand in for each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Class {
-    kind: UsmKind,
-    bytes: usize,
-}
-
-impl Class {
-    /// Rounds up by an eighth at most, and a large block to the driver's own page size.
-    fn of(kind: UsmKind, bytes: usize) -> Self {
-        let step = ((1usize << bytes.ilog2()) / 8).clamp(512, 2 << 20);
-        Self { kind, bytes: bytes.next_multiple_of(step) }
-    }
-}
-
-impl Pool {
-    pub fn new(device_memory: usize) -> Self {
-        Self { idle: Mutex::default(), limit: device_memory / 16 }
-    }
-
-    fn take(&self, class: Class) -> Option<usize> {
-        let mut idle = lock(&self.idle);
-        let address = idle.blocks.get_mut(&class)?.pop()?;
-        idle.bytes -= class.bytes;
-        Some(address)
-    }
-
-    fn keep(&self, class: Class, address: usize) -> bool {
-        let mut idle = lock(&self.idle);
-        let fits = idle.bytes + class.bytes <= self.limit;
-        if fits {
-            idle.bytes += class.bytes;
-            idle.blocks.entry(class).or_default().push(address);
-        }
-        fits
-    }
-}
-
 /// `None` if there is not enough memory.
 fn allocate(gpu: &Gpu, Class { kind, bytes }: Class) -> Result<Option<usize>> {
     let (api, _current) = (gpu.api, gpu.enter()?);
@@ -119,11 +65,8 @@ fn allocate(gpu: &Gpu, Class { kind, bytes }: Class) -> Result<Option<usize>> {
 }
 
 fn free_idle(gpu: &Gpu) {
-    let idle = mem::take(&mut *lock(&gpu.pool.idle));
-    for (class, addresses) in idle.blocks {
-        // SAFETY: the pool owned these blocks.
-        addresses.into_iter().for_each(|address| unsafe { free(gpu, class, address) });
-    }
+    // SAFETY: the pool owned these blocks.
+    gpu.pool.drain().for_each(|(class, address)| unsafe { free(gpu, class, address) });
 }
 
 /// # Safety
@@ -135,24 +78,4 @@ unsafe fn free(gpu: &Gpu, class: Class, address: usize) {
     };
     // SAFETY: the caller's contract.
     unsafe { gpu.release(release, address) };
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_round_up_a_little() {
-        let rounded = [1, 513, 100_000, (1 << 30) + 1].map(|bytes| Class::of(UsmKind::Device, bytes).bytes);
-        assert_eq!(rounded, [512, 1024, 106_496, (1 << 30) + (2 << 20)]);
-    }
-
-    #[test]
-    fn the_pool_keeps_kinds_apart_and_has_a_limit() {
-        let pool = Pool::new(16 * 1024);
-        let [device, host] = [UsmKind::Device, UsmKind::Host].map(|kind| Class::of(kind, 512));
-        assert_eq!([1, 2, 3].map(|address| pool.keep(device, address)), [true, true, false]);
-        assert_eq!((pool.take(host), pool.take(device)), (None, Some(2)));
-        assert!(pool.keep(host, 4));
-    }
 }

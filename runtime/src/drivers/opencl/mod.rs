@@ -4,16 +4,18 @@
 mod api;
 mod icd;
 mod info;
+mod memory;
 
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use opencl_sys::*;
 use smallvec::SmallVec;
 
 use self::api::{Api, Handle, check};
+use self::memory::Context;
 use crate::driver::{Command, Driver, Found, Object, Source, Target, c_string};
 use crate::waiter::Awaited;
 use crate::{
@@ -41,12 +43,6 @@ enum HeldArg {
 }
 
 type Event = Awaited<Handle>;
-
-struct Allocation {
-    api: &'static Api,
-    context: usize,
-    address: usize,
-}
 
 pub(super) fn discover() -> Result<Vec<Found>, String> {
     let (apis, mut complaints) = icd::platforms();
@@ -76,6 +72,10 @@ fn raw(object: &Object) -> *mut c_void {
     object.get::<Handle>().raw
 }
 
+fn context_of(object: &Object) -> &Arc<Context> {
+    object.get()
+}
+
 fn device_id(object: &Object) -> cl_device_id {
     *object.get::<usize>() as cl_device_id
 }
@@ -96,7 +96,7 @@ impl Driver for OpenCl {
                     ptr::null_mut()
                 )
             )?;
-            Ok(Object::new(Handle::new(context, cl.clReleaseContext)))
+            Ok(Object::new(Context::new(self.0, Handle::new(context, cl.clReleaseContext), ids.len())))
         }
     }
 
@@ -108,7 +108,8 @@ impl Driver for OpenCl {
         unsafe {
             let offered: cl_bitfield =
                 query!(cl, clGetDeviceInfo(device, CL_DEVICE_QUEUE_PROPERTIES)).value()?;
-            let queue = create!(cl, clCreateCommandQueue(raw(context), device, wanted & offered))?;
+            let queue =
+                create!(cl, clCreateCommandQueue(context_of(context).handle.raw, device, wanted & offered))?;
             Ok(Object::new(Handle::new(queue, cl.clReleaseCommandQueue)))
         }
     }
@@ -120,23 +121,7 @@ impl Driver for OpenCl {
         bytes: usize,
         alignment: usize,
     ) -> Result<(usize, Object)> {
-        let (usm, context, device) = (&self.0.usm, raw(on.context), device_id(on.device));
-        let (none, alignment) = (ptr::null(), alignment as cl_uint);
-        // SAFETY: the context and the device are valid, and the properties may be null.
-        let allocated = unsafe {
-            match kind {
-                UsmKind::Device => {
-                    create!(usm, clDeviceMemAllocINTEL(context, device, none, bytes, alignment))
-                }
-                UsmKind::Shared => {
-                    create!(usm, clSharedMemAllocINTEL(context, device, none, bytes, alignment))
-                }
-                UsmKind::Host => create!(usm, clHostMemAllocINTEL(context, none, bytes, alignment)),
-            }
-        };
-        let address =
-            allocated.ok().filter(|address| !address.is_null()).ok_or(Error::OutOfMemory { bytes })?;
-        let allocation = Allocation { api: self.0, context: context as usize, address: address as usize };
+        let allocation = context_of(on.context).allocate(device_id(on.device), kind, bytes, alignment)?;
         Ok((allocation.address, Object::new(allocation)))
     }
 
@@ -144,7 +129,7 @@ impl Driver for OpenCl {
         let (cl, device) = (self.0.core, device_id(on.device));
         let arg_info = if matches!(source, Source::OpenClC(_)) { " -cl-kernel-arg-info" } else { "" };
         let options = c_string(&format!("{options}{arg_info}"), "build options")?;
-        let handle = self.create_program(raw(on.context), device, source)?;
+        let handle = self.create_program(context_of(on.context).handle.raw, device, source)?;
         // SAFETY: the program and the device are valid, and the options are terminated.
         unsafe {
             match call!(cl, clBuildProgram(handle.raw, 1, &device, options.as_ptr(), None, ptr::null_mut())) {
@@ -332,13 +317,6 @@ impl Kernel {
             *held = Some(wanted);
         }
         Ok(())
-    }
-}
-
-impl Drop for Allocation {
-    fn drop(&mut self) {
-        // SAFETY: the context outlives its allocations, and no command uses this one any more.
-        self.api.usm.clMemFreeINTEL.map(|free| unsafe { free(self.context as _, self.address as _) });
     }
 }
 
