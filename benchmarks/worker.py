@@ -73,8 +73,8 @@ def agrees(found: np.ndarray, expected: np.ndarray) -> bool:
 
 def _measure_program(tool: Any, tool_name: str, name: str, sizes: dict[str, int]) -> dict[str, Any]:
     program, result = PROGRAMS[name], {}
-    function = decorated(program, tool_name)
     for size, n in sorted(sizes.items(), key=lambda entry: -entry[1]):
+        function = decorated(program, tool_name)
         expected = np.asarray((program.reference or program.function)(*program.inputs(n)))
         call = partial(function, *map(tool.place, program.inputs(n)))
         first = seconds(call)
@@ -111,16 +111,15 @@ def _is_sorted(name: str, a: np.ndarray, found: np.ndarray) -> bool:
 
 def _measure_kernel(tool: Tool, name: str, sizes: dict[str, int]) -> dict[str, Any]:
     """The seconds at each size, and those that the first call spent compiling."""
-    result, kernel = {}, None
+    result = {}
     # The largest size is first, because a large launch may cost more to compile.
     for size, n in sorted(sizes.items(), key=lambda entry: -entry[1]):
         problem = CASES[name].make(n)
-        decorating = 0.0
-        if kernel is None:
-            decorate = tool.define(name, problem)
-            start = time.perf_counter()
-            kernel = decorate()
-            decorating = time.perf_counter() - start
+        # Each size has a kernel of its own, so that none gains from code that was tuned for another.
+        decorate = tool.define(name, problem)
+        start = time.perf_counter()
+        kernel = decorate()
+        decorating = time.perf_counter() - start
         launch, first = _checked_launch(tool, kernel, problem)
         result[size] = steady_seconds(launch)
         result.setdefault("first", decorating + first - result[size])
