@@ -145,8 +145,8 @@ def test_two_clamps_to_one_bound_treat_nan_as_python_does(device, bound):
             max(bound, high),
             min(bound, low),
             max(max(bound, x), bound),
-            high if high >= bound else bound,
-            low if low <= bound else bound,
+            high if high >= bound else bound,  # noqa: FURB136
+            low if low <= bound else bound,  # noqa: FURB136
             max(bound, low),
         )
 
