@@ -5,7 +5,7 @@
 
 use super::polls::read_stop_word;
 use crate::analysis::{self, Claims, Variance};
-use crate::ir::{Copier, Expr, Inst, Mode, Op, Program, Rewrite, Value, copier_field};
+use crate::ir::{Copier, Expr, Inst, Mode, Op, Program, Rewrite, Value};
 
 /// Whether a signed comparison looks at a formula in the ids that may wrap around.
 pub fn compares_wrapped_ids(program: &Program, claims: &[Claims]) -> bool {
@@ -30,13 +30,7 @@ pub fn compares_wrapped_ids(program: &Program, claims: &[Claims]) -> bool {
 }
 
 pub fn open_with_effect(program: &Program) -> Program {
-    struct Unchanged<'a> {
-        cx: Copier<'a>,
-    }
-    impl<'a> Rewrite<'a> for Unchanged<'a> {
-        copier_field!('a);
-    }
     let mut cx = Copier::new(program, Mode::Trusting);
     read_stop_word(&mut cx.b);
-    Unchanged { cx }.run()
+    cx.run()
 }
