@@ -80,8 +80,12 @@ impl fmt::Display for Diagnostic {
 impl Trace {
     /// A place in a function. A library routine has none, so its caller's is shown.
     pub(crate) fn new(template: &Template, span: Span) -> Self {
-        let location = Location { source: template.definition.source.clone(), role: template.role, span };
-        Self((template.role != Role::Library).then_some(location).into_iter().collect())
+        Self::within(&template.definition.source, template.role, span)
+    }
+
+    pub(crate) fn within(source: &Arc<Source>, role: Role, span: Span) -> Self {
+        let location = Location { source: source.clone(), role, span };
+        Self((role != Role::Library).then_some(location).into_iter().collect())
     }
 
     pub(crate) fn called_from(&self, caller: &Self) -> Self {

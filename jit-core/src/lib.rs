@@ -14,6 +14,7 @@ pub mod ir;
 pub mod llvm;
 mod passes;
 mod pipeline;
+mod positions;
 pub mod signature;
 mod specialisation;
 pub mod status;

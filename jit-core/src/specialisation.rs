@@ -106,7 +106,7 @@ impl Specialisation {
 
     /// The fault that a launch over `range` recorded in its status block, if any.
     pub fn fault(&self, status: &[u64], range: &[u64]) -> Option<Fault> {
-        status::fault(&self.body.sites, status, range)
+        status::fault(&self.body, status, range)
     }
 
     pub fn printed(&self, status: &[u64]) -> Vec<Text> {

@@ -3,7 +3,7 @@
 //! It is an array of 64-bit words that starts out zero. The first item to fault claims it by
 //! setting the stop word, and then writes its values. Printed lines are appended after [`HEAD`].
 
-use crate::diagnostic::Trace;
+use crate::typer::Body;
 use crate::{Constant, ExceptionClass, ScalarType};
 
 /// Its low half is 0 while all is well, then 1 + the site of the first fault, or `u32::MAX` when
@@ -47,7 +47,6 @@ pub(crate) struct Site {
     /// The class instead, if the value that it shows is NaN.
     pub if_nan: Option<ExceptionClass>,
     pub message: Vec<Segment>,
-    pub trace: Trace,
     /// Whether the kernel holds Python floats as float64, and not as float32.
     pub fp64: bool,
 }
@@ -68,8 +67,9 @@ pub(crate) enum Shown {
 }
 
 /// The fault that a stopped kernel recorded, if it was not stopped by the host.
-pub(crate) fn fault(sites: &[Site], status: &[u64], range: &[u64]) -> Option<Fault> {
-    let site = sites.get((status[STOP] as u32).checked_sub(1)? as usize)?;
+pub(crate) fn fault(body: &Body, status: &[u64], range: &[u64]) -> Option<Fault> {
+    let number = (status[STOP] as u32).checked_sub(1)? as usize;
+    let (site, trace) = (body.sites.get(number)?, body.positions.trace(body.program.sites[number]));
     let mut position = status[FAULT];
     let mut ids = vec![String::new(); range.len()];
     for (id, &extent) in ids.iter_mut().zip(range).rev() {
@@ -82,7 +82,7 @@ pub(crate) fn fault(sites: &[Site], status: &[u64], range: &[u64]) -> Option<Fau
     Some(Fault {
         class: site.if_nan.clone().filter(|_| message.iter().any(is_nan)).or(site.class.clone())?,
         message,
-        location: format!("{}\n{}", site.trace, site.trace.note(&format!("in work-item {item}"))),
+        location: format!("{trace}\n{}", trace.note(&format!("in work-item {item}"))),
     })
 }
 
@@ -103,10 +103,6 @@ pub(crate) fn printed(sites: &[Site], status: &[u64]) -> Vec<Text> {
 }
 
 impl Site {
-    pub fn called_from(&self, caller: &Trace) -> Self {
-        Self { trace: self.trace.called_from(caller), ..self.clone() }
-    }
-
     fn fill(&self, words: &mut impl Iterator<Item = u64>) -> Text {
         let fill = |segment: &Segment| match segment.clone() {
             Segment::Text(text) => Piece::Text(text),

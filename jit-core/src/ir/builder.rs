@@ -5,14 +5,16 @@ use std::ops::Deref;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Access, Block, Caching, Effect, Expr, If, Inst, Lanes, Loop, Mem, Memory, Op, Program, Scalar, Type,
-    Value, ValueData, Var,
+    Access, Block, Caching, Effect, Expr, If, Inst, Lanes, Loop, Mem, Memory, Op, Position, Program, Scalar,
+    SiteId, Type, Value, ValueData, Var,
 };
 
 /// An `if` whose blocks are pure and cost no more than this becomes selects.
 const SELECT_BUDGET: usize = 12;
 
 pub struct Builder {
+    /// The position of what is built next. Closing a block brings back the one that it was opened at.
+    pub at: Position,
     program: Program,
     mode: Mode,
     frames: Vec<Frame>,
@@ -44,6 +46,7 @@ struct Frame {
     body: bool,
     /// Nothing may be moved out of it.
     sealed: bool,
+    opened_at: Position,
 }
 
 impl Deref for Builder {
@@ -55,13 +58,12 @@ impl Deref for Builder {
 }
 
 impl Builder {
-    /// Starts an empty program with the variables and memories of `like`.
+    /// Starts an empty program with the variables, memories and sites of `like`.
     pub fn new(like: &Program, mode: Mode) -> Self {
-        let program =
-            Program { vars: like.vars.clone(), memories: like.memories.clone(), ..Program::default() };
-        let (available, known) = Default::default();
-        let mut b =
-            Self { program, mode, frames: vec![Frame::default()], depths: Vec::new(), available, known };
+        let (vars, memories, sites) = (like.vars.clone(), like.memories.clone(), like.sites.clone());
+        let program = Program { vars, memories, sites, ..Program::default() };
+        let (at, depths, available, known) = Default::default();
+        let mut b = Self { at, program, mode, frames: vec![Frame::default()], depths, available, known };
         b.pin(like.pins.iter().copied());
         b
     }
@@ -92,6 +94,11 @@ impl Builder {
 
     pub fn replace_memory(&mut self, mem: Mem, memory: Memory) {
         self.program.memories[mem.index()] = memory;
+    }
+
+    pub fn add_site(&mut self, at: Position) -> SiteId {
+        self.program.sites.push(at);
+        SiteId(self.program.sites.len() as u32 - 1)
     }
 
     // Pure operations.
@@ -250,13 +257,20 @@ impl Builder {
 
     /// One element, without a guard.
     pub fn element(&mut self, mem: Mem, index: Value) -> Access {
-        Access { mem, index, lanes: Lanes::Adjacent, caching: Caching::Normal, guard: self.bool(true) }
+        Access {
+            mem,
+            index,
+            lanes: Lanes::Adjacent,
+            caching: Caching::Normal,
+            guard: self.bool(true),
+            at: self.at,
+        }
     }
 
     // Control flow. A block is opened, filled, closed, and then handed to what owns it.
 
     pub fn open(&mut self) {
-        self.frames.push(Frame::default());
+        self.frames.push(Frame { opened_at: self.at, ..Frame::default() });
     }
 
     /// Opens a block that only runs when `cond` equals `truth`.
@@ -278,10 +292,11 @@ impl Builder {
 
     pub fn close(&mut self, mut yields: Vec<Value>) -> Block {
         yields.iter_mut().for_each(|value| *value = self.resolve(*value));
-        let Frame { insts, facts, .. } = self.frames.pop().expect("a block is open");
+        let Frame { insts, facts, opened_at, .. } = self.frames.pop().expect("a block is open");
+        self.at = opened_at;
         for inst in &insts {
             if let Inst::Let(value) = *inst
-                && let ValueData { ty, expr: Some(expr) } = self.values[value.index()]
+                && let ValueData { ty, expr: Some(expr), .. } = self.values[value.index()]
             {
                 self.available.remove(&(expr, ty));
             }
@@ -371,7 +386,16 @@ impl Builder {
             result
         };
         let values = forwards.into_iter().map(forward).collect();
-        self.push(Inst::Loop(Box::new(Loop { inits, params, head, cond, body, results, max_trips })));
+        self.push(Inst::Loop(Box::new(Loop {
+            inits,
+            params,
+            head,
+            cond,
+            body,
+            results,
+            max_trips,
+            at: self.at,
+        })));
         values
     }
 
@@ -408,7 +432,7 @@ impl Builder {
         for inst in inner.iter().flat_map(|frame| &frame.insts) {
             if let Inst::Let(value) = *inst
                 && is_inner(&self.depths, value)
-                && let ValueData { ty, expr: Some(expr) } = self.values[value.index()]
+                && let ValueData { ty, expr: Some(expr), .. } = self.values[value.index()]
             {
                 hidden.extend(self.available.remove_entry(&(expr, ty)));
             }
@@ -443,7 +467,7 @@ impl Builder {
         let mut cost = 0;
         for inst in branch.then.insts.iter().chain(&branch.otherwise.insts) {
             let Inst::Let(value) = *inst else { return false };
-            let ValueData { ty, expr } = self.values[value.index()];
+            let ValueData { ty, expr, .. } = self.values[value.index()];
             if self.mode == Mode::Faithful && ty.scalar != Scalar::Bool && !ty.scalar.is_float() {
                 // A condition that is itself computed here is worth more than these ranges.
                 if branch.then.yields.iter().any(|&value| self.ty(value).scalar != Scalar::Bool) {
@@ -461,7 +485,7 @@ impl Builder {
         for inst in block.insts {
             for &value in inst.results() {
                 self.depths[value.index()] = level;
-                if let ValueData { ty, expr: Some(expr) } = self.values[value.index()] {
+                if let ValueData { ty, expr: Some(expr), .. } = self.values[value.index()] {
                     self.available.entry((expr, ty)).or_insert(value);
                 }
             }
@@ -492,7 +516,7 @@ impl Builder {
     }
 
     fn define(&mut self, ty: Type, expr: Option<Expr>, depth: usize) -> Value {
-        self.program.values.push(ValueData { ty, expr });
+        self.program.values.push(ValueData { ty, expr, at: self.at });
         self.depths.push(depth as u32);
         Value(self.depths.len() as u32 - 1)
     }

@@ -2,7 +2,7 @@
 
 use strum::{Display, FromRepr};
 
-use super::{Label, Mem, Party, SiteId, Value, Var, deeper};
+use super::{Label, Mem, Party, Position, SiteId, Value, Var, deeper};
 
 #[derive(Clone, Debug, Default)]
 pub struct Block {
@@ -47,6 +47,7 @@ pub struct Loop {
     pub results: Vec<Value>,
     /// A proven bound on the number of times that `body` runs.
     pub max_trips: Option<u32>,
+    pub at: Position,
 }
 
 #[derive(Clone, Debug)]
@@ -113,6 +114,7 @@ pub struct Access {
     pub caching: Caching,
     /// Nothing is touched where this is false. It is a scalar, or has a bool for each lane.
     pub guard: Value,
+    pub at: Position,
 }
 
 /// Where the lanes of a vector lie, counted from the index of their access.
@@ -349,6 +351,18 @@ impl Effect {
             return None;
         };
         Some(access)
+    }
+
+    /// The site that this reports through.
+    pub fn site(&self) -> Option<SiteId> {
+        let (Self::Check { site, .. }
+        | Self::Print { site, .. }
+        | Self::Barrier { site, .. }
+        | Self::Exchange { site, .. }) = self
+        else {
+            return None;
+        };
+        Some(*site)
     }
 
     /// The memory that this may change.

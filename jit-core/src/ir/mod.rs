@@ -15,6 +15,8 @@ mod rewrite;
 mod types;
 mod verify;
 
+use std::hash::{Hash, Hasher};
+
 pub use builder::{Builder, Mode};
 pub use evaluate::evaluate;
 pub use idioms::{Coordinate, Counting};
@@ -59,6 +61,30 @@ handles! {
     Label
 }
 
+/// Where in the source an instruction comes from. The typer keeps the table that it indexes.
+///
+/// All positions compare equal, so that none can change what a pass does.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Position(pub u32);
+
+impl Position {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl PartialEq for Position {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Position {}
+
+impl Hash for Position {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
 impl SiteId {
     /// Not a place in the source: a check with this site fails only after the launch was stopped.
     pub const STOPPED: Self = Self(u32::MAX);
@@ -77,6 +103,8 @@ pub struct Program {
     pub memories: Vec<Memory>,
     /// Leaves whose bits a variant's facts have fixed.
     pub pins: Vec<(Op, u64)>,
+    /// The position of each [`SiteId`].
+    pub sites: Vec<Position>,
     /// A device function's body yields its result.
     pub body: Block,
 }
@@ -86,6 +114,8 @@ pub struct ValueData {
     pub ty: Type,
     /// `None` for the result of an effect, an `if` or a loop, and for a loop's parameter.
     pub expr: Option<Expr>,
+    /// Where it was first computed.
+    pub at: Position,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,7 +155,8 @@ pub struct Merge {
 impl Default for Program {
     fn default() -> Self {
         let memories = vec![Memory { space: Space::Global, origin: Origin::Status }];
-        Self { values: Vec::new(), vars: Vec::new(), memories, pins: Vec::new(), body: Block::default() }
+        let (values, vars, pins, sites, body) = Default::default();
+        Self { values, vars, memories, pins, sites, body }
     }
 }
 
@@ -176,6 +207,21 @@ impl Program {
 
     pub fn memory(&self, mem: Mem) -> Memory {
         self.memories[mem.index()]
+    }
+
+    /// Where an instruction comes from. One without a position goes with what is before it.
+    pub fn position(&self, inst: &Inst) -> Option<Position> {
+        match inst {
+            Inst::Let(value) => Some(self.values[value.index()].at),
+            Inst::Do(_, effect) => self.effect_position(effect),
+            Inst::If(branch) => (!self.is_leaf(branch.cond)).then(|| self.values[branch.cond.index()].at),
+            Inst::Loop(repeat) => Some(repeat.at),
+            Inst::Scope(..) | Inst::Tile(..) => None,
+        }
+    }
+
+    fn effect_position(&self, effect: &Effect) -> Option<Position> {
+        effect.access().map(|access| access.at).or_else(|| self.sites.get(effect.site()?.index()).copied())
     }
 
     /// Visits what `value` is computed from, or merged from, given [`Self::merges`].

@@ -1,6 +1,6 @@
 //! The frame of most passes: copy a program through a [`Builder`], changing some instructions.
 
-use super::{Block, Builder, Effect, If, Inst, Loop, Mode, Program, Value, deeper};
+use super::{Block, Builder, Effect, If, Inst, Loop, Mode, Position, Program, Value, deeper};
 
 /// Copies `program`, which folds it and shares equal values.
 pub fn simplify(program: &Program, mode: Mode) -> Program {
@@ -12,16 +12,29 @@ pub struct Copier<'a> {
     pub old: &'a Program,
     pub b: Builder,
     map: Vec<Option<Value>>,
+    /// What each old position became, unless the two programs share their positions.
+    moved: Option<&'a [Position]>,
 }
 
 impl<'a> Copier<'a> {
     pub fn new(old: &'a Program, mode: Mode) -> Self {
-        Self::onto(old, Builder::new(old, mode))
+        Self { old, b: Builder::new(old, mode), map: vec![None; old.values.len()], moved: None }
     }
 
-    /// Copies into a program that is already being built.
-    pub fn onto(old: &'a Program, b: Builder) -> Self {
-        Self { old, b, map: vec![None; old.values.len()] }
+    /// Copies into another function's program, in which `moved` stands for the old positions.
+    pub fn onto(old: &'a Program, b: Builder, moved: &'a [Position]) -> Self {
+        Self { old, b, map: vec![None; old.values.len()], moved: Some(moved) }
+    }
+
+    /// Gives what is built next the position of an old instruction.
+    pub fn follow(&mut self, inst: &Inst) {
+        self.move_to(self.old.position(inst));
+    }
+
+    fn move_to(&mut self, old: Option<Position>) {
+        if let Some(old) = old {
+            self.b.at = self.moved.map_or(old, |moved| moved[old.index()]);
+        }
     }
 
     /// What an old value became. A leaf stays what it is unless it was bound.
@@ -51,6 +64,7 @@ impl<'a> Copier<'a> {
 
     /// Copies a pure operation.
     pub fn pure(&mut self, old: Value) -> Value {
+        self.follow(&Inst::Let(old));
         let mut expr = self.old.expr(old).expect("a `Let` has an operation");
         let arity = expr.op.arity();
         expr.args[..arity].iter_mut().for_each(|operand| *operand = self.value(*operand));
@@ -61,6 +75,7 @@ impl<'a> Copier<'a> {
 
     /// The same effect on new operands.
     pub fn effect(&mut self, old: &Effect) -> Effect {
+        self.move_to(self.old.effect_position(old));
         old.mapped(|value| self.value(value))
     }
 
@@ -93,7 +108,12 @@ pub trait Rewrite<'a>: Sized {
 
     /// Copies a block's instructions into the open block, and gives what it yields.
     fn block(&mut self, block: &'a Block) -> Vec<Value> {
-        deeper(|| block.insts.iter().for_each(|inst| self.inst(inst)));
+        let outer = self.cx().b.at;
+        for inst in &block.insts {
+            self.cx().follow(inst);
+            deeper(|| self.inst(inst));
+        }
+        self.cx().b.at = outer;
         self.cx().values(&block.yields)
     }
 
@@ -104,6 +124,7 @@ pub trait Rewrite<'a>: Sized {
     }
 
     fn copy(&mut self, inst: &'a Inst) {
+        self.cx().follow(inst);
         match inst {
             Inst::Let(value) => {
                 self.cx().pure(*value);

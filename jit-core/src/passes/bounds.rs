@@ -45,6 +45,7 @@ impl<'a> Rewrite<'a> for Cheapener<'a> {
     fn block(&mut self, block: &'a Block) -> Vec<Value> {
         let mut rebound = Vec::new();
         for inst in &block.insts {
+            self.cx.follow(inst);
             let test = self.test(inst).filter(|test| test.position != test.index && !self.in_slow_copy);
             let is_scalar = |test: &Test| {
                 self.variance.as_ref().is_none_or(|variance| variance.stride(test.index) == Some(0))

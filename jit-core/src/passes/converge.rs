@@ -66,6 +66,7 @@ impl<'a> Converger<'a> {
         for run in block.insts.split_inclusive(Inst::has_barrier) {
             let (last, plain) = run.split_last().filter(|(last, _)| last.has_barrier()).unzip();
             self.guarded(plain.unwrap_or(run), active);
+            last.iter().for_each(|last| self.cx.follow(last));
             deeper(|| match last {
                 Some(Inst::If(branch)) => self.branch(branch, active),
                 Some(Inst::Loop(repeat)) => self.repeat(repeat, active),

@@ -97,6 +97,7 @@ impl<'a> Splitter<'a, '_> {
     fn block(&mut self, block: &'a Block, merged: &[Value]) -> Vec<Value> {
         let mut stretch = Vec::new();
         for inst in &block.insts {
+            self.cx.follow(inst);
             match inst {
                 &Inst::Let(value) if self.place_outside(value) => {}
                 &Inst::Do(_, Effect::Burn(work)) => {

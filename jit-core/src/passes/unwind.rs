@@ -8,12 +8,12 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use crate::ir::{
-    Block, Effect, Expr, If, Inst, Label, Loop, Op, Program, Scalar, Value, ValueData, Var, deeper,
+    Block, Effect, Expr, If, Inst, Label, Loop, Op, Position, Program, Scalar, Value, ValueData, Var, deeper,
 };
 
 pub fn unwind(program: &mut Program) {
     let mut body = std::mem::take(&mut program.body);
-    Unwinder { program, flags: FxHashMap::default() }.block(&mut body);
+    Unwinder { program, flags: FxHashMap::default(), at: Position::default() }.block(&mut body);
     program.body = body;
 }
 
@@ -23,6 +23,7 @@ type Exits = BTreeSet<Label>;
 struct Unwinder<'a> {
     program: &'a mut Program,
     flags: FxHashMap<Label, Var>,
+    at: Position,
 }
 
 impl Unwinder<'_> {
@@ -34,6 +35,7 @@ impl Unwinder<'_> {
     /// Moves all of `rest` to `out`.
     fn sequence(&mut self, rest: &mut std::vec::IntoIter<Inst>, out: &mut Vec<Inst>) -> Exits {
         while let Some(mut inst) = rest.next() {
+            self.at = self.program.position(&inst).unwrap_or(self.at);
             if let Inst::If(branch) = &mut inst {
                 let ends = |block: &Block| matches!(block.insts.last(), Some(Inst::Do(_, Effect::Exit(_))));
                 if ends(&branch.then) {
@@ -74,6 +76,7 @@ impl Unwinder<'_> {
             Inst::Loop(mut repeat) => {
                 let exits = &self.block(&mut repeat.head) | &self.block(&mut repeat.body);
                 if !exits.is_empty() {
+                    self.at = repeat.at;
                     self.stop_on(&mut repeat, exits.iter().map(|label| self.flags[label]).collect(), out);
                 }
                 out.push(Inst::Loop(repeat));
@@ -135,7 +138,7 @@ impl Unwinder<'_> {
     }
 
     fn value(&mut self, expr: Option<Expr>) -> Value {
-        self.program.values.push(ValueData { ty: Scalar::Bool.into(), expr });
+        self.program.values.push(ValueData { ty: Scalar::Bool.into(), expr, at: self.at });
         Value(self.program.values.len() as u32 - 1)
     }
 }

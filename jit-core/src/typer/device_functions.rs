@@ -12,7 +12,7 @@ use super::promotion::Rules;
 use super::value::{Shape, Ty, Val};
 use super::{Body, Context, Result, Typer, counted};
 use crate::ir::{
-    Builder, Copier, Effect, Inst, Mem, Memory, Mode, Op, Origin, Rewrite, SiteId, copier_field,
+    Builder, Copier, Effect, Inst, Mem, Memory, Mode, Op, Origin, Position, Rewrite, SiteId, copier_field,
 };
 use crate::syntax::{Name, ParameterKind, Span};
 use crate::{
@@ -299,12 +299,15 @@ impl Typer<'_> {
         for (nth, memory) in body.program.memories.iter().enumerate().skip(mems.len()) {
             mems.push(self.allocate(nth, *memory));
         }
-        let (first_site, caller) = (self.sites.len() as u32, self.trace());
-        self.sites.extend(body.sites.iter().map(|site| site.called_from(&caller)));
+        let (first_site, moved) = (self.sites.len() as u32, self.adopt_positions(body));
+        self.sites.extend_from_slice(&body.sites);
+        for at in &body.program.sites {
+            self.b.add_site(moved[at.index()]);
+        }
         let inputs = arguments.iter().chain(self.captured.iter().map(|(_, array)| array));
         let inputs: Vec<_> = inputs.flat_map(|value| value.parts.iter().copied()).collect();
         let b = std::mem::replace(&mut self.b, Builder::new(&Default::default(), Mode::Faithful));
-        let mut inliner = Inliner { cx: Copier::onto(&body.program, b), mems: &mems, first_site };
+        let mut inliner = Inliner { cx: Copier::onto(&body.program, b, &moved), mems: &mems, first_site };
         for (value, op) in body.program.leaves() {
             if let Op::Param(number) = op {
                 inliner.cx.bind(value, inputs[number as usize]);
@@ -314,9 +317,21 @@ impl Typer<'_> {
         self.b = inliner.into_builder();
         Some(Val::new(body.result.as_ref()?.moved(|mem| mems[mem.index()]), &parts))
     }
+
+    /// What each of a callee's positions is at this call. Only those in use get a place here, or
+    /// nested calls that leave no code could make exponentially many.
+    fn adopt_positions(&mut self, body: &Body) -> Vec<Position> {
+        let mut moved = vec![None; body.positions.count()];
+        let mut adopt = |at: Position| {
+            moved[at.index()].get_or_insert_with(|| self.positions.within(self.span, &body.positions, at));
+        };
+        body.program.sites.iter().copied().for_each(&mut adopt);
+        body.program.body.walk(&mut |inst| body.program.position(inst).into_iter().for_each(&mut adopt));
+        moved.into_iter().map(|at| at.unwrap_or(self.b.at)).collect()
+    }
 }
 
-/// Copies a callee's body, with its memories and sites renumbered as the caller's.
+/// Copies a callee's body, with its memories, sites and positions renumbered as the caller's.
 struct Inliner<'a> {
     cx: Copier<'a>,
     mems: &'a [Mem],
@@ -330,7 +345,7 @@ impl<'a> Rewrite<'a> for Inliner<'a> {
         let Inst::Do(result, effect) = inst else { return self.copy(inst) };
         let mut effect = self.cx.effect(effect);
         if let Some(access) = effect.access_mut() {
-            access.mem = self.mems[access.mem.index()];
+            (access.mem, access.at) = (self.mems[access.mem.index()], self.cx.b.at);
         }
         if let Effect::Check { site, .. }
         | Effect::Print { site, .. }

@@ -148,8 +148,9 @@ impl Typer<'_> {
     }
 
     fn site(&mut self, class: Option<ExceptionClass>, message: Vec<Segment>) -> SiteId {
-        self.sites.push(Site { class, if_nan: None, message, trace: self.trace(), fp64: self.rules().fp64 });
-        SiteId(self.sites.len() as u32 - 1)
+        self.sites.push(Site { class, if_nan: None, message, fp64: self.rules().fp64 });
+        let at = self.positions.of(self.span);
+        self.b.add_site(at)
     }
 
     /// The numbers' parts, as the words that a launch would pass for them.

@@ -47,6 +47,7 @@ use self::value::{Ty, Val};
 use self::variables::Locals;
 use crate::diagnostic::Trace;
 use crate::ir::{Block, Builder, Effect, Inst, Label, Mem, Memory, Mode, Program, deeper, simplify};
+use crate::positions::Positions;
 use crate::status::Site;
 use crate::syntax::Span;
 use crate::{CaptureId, Declared, Diagnostic, Function, Library, Options, passes};
@@ -61,6 +62,7 @@ type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 pub(crate) struct Body {
     pub program: Program,
     pub sites: Vec<Site>,
+    pub positions: Arc<Positions>,
     /// The device functions that it calls, directly or not.
     pub calls: Vec<Call>,
     pub merge_types: Arc<MergeTypes>,
@@ -114,6 +116,7 @@ struct Typer<'a> {
     /// Keyed by place, so that typing a loop again finds the same memory.
     allocations: FxHashMap<(Place, usize), Mem>,
     sites: Vec<Site>,
+    positions: Positions,
     calls: Vec<Call>,
     merge_types: MergeTypes,
     unchecked: bool,
@@ -141,6 +144,7 @@ impl<'a> Typer<'a> {
             unrolled_passes: 0,
             allocations: FxHashMap::default(),
             sites: Vec::new(),
+            positions: Positions::new(&function.template),
             calls: Vec::new(),
             merge_types: MergeTypes::default(),
             unchecked: !context.options.boundscheck,
@@ -176,6 +180,7 @@ impl<'a> Typer<'a> {
         Ok(Body {
             program,
             sites: self.sites,
+            positions: Arc::new(self.positions),
             calls: self.calls,
             merge_types,
             unchecked: self.unchecked,
@@ -191,9 +196,10 @@ impl<'a> Typer<'a> {
         (self.span, self.path.clone())
     }
 
-    /// Does `work` with errors pointing at `span`.
+    /// Does `work` with errors and instructions pointing at `span`.
     fn at<T>(&mut self, span: Span, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let outer = std::mem::replace(&mut self.span, span);
+        let outer = (std::mem::replace(&mut self.span, span), self.b.at);
+        self.b.at = self.positions.of(span);
         let done = deeper(|| work(self))?;
         if self.b.values.len().max(self.unrolled_passes) > MAX_VALUES {
             let message =
@@ -202,7 +208,7 @@ impl<'a> Typer<'a> {
                 .error(message)
                 .help("use a loop in place of repeated calls, or split the kernel"));
         }
-        self.span = outer;
+        (self.span, self.b.at) = outer;
         Ok(done)
     }
 
@@ -214,10 +220,10 @@ impl<'a> Typer<'a> {
 
     /// Does `work`, and gives `None` if it is abandoned. Whatever opens a block must do its work this way.
     fn surviving<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
-        let span = self.span;
+        let outer = (self.span, self.b.at);
         match work(self) {
             Err(_) if std::mem::take(&mut self.abandoned) => {
-                self.span = span;
+                (self.span, self.b.at) = outer;
                 Ok(None)
             }
             done => done.map(Some),

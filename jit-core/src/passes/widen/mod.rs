@@ -132,6 +132,7 @@ impl<'a> Widener<'a> {
     /// Copies a block for all the tile's items at once.
     fn lockstep(&mut self, block: &'a Block) {
         for inst in &block.insts {
+            self.cx.follow(inst);
             match inst {
                 &Inst::Let(value) => {
                     let expr = self.cx.old.expr(value).expect("a `Let` has an operation");
