@@ -14,7 +14,7 @@ mod run;
 mod tune;
 mod variants;
 
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 use std::thread::{self, ThreadId};
 
 use jit_core::{Diagnostic, Fault, Library, Text};
@@ -54,22 +54,13 @@ pub trait Host: Library {
     fn print(&self, lines: Vec<Text>);
 }
 
-/// Held for reading by whatever compiles or holds a lock of the caches. It names the thread that is
-/// ending the process, once one is.
+/// Held for reading by whatever may compile. It names the thread that is ending the process, once one is.
 static CACHES: RwLock<Option<ThreadId>> = RwLock::new(None);
-
-/// Holds off compiles while it lives.
-pub struct Pause(RwLockWriteGuard<'static, Option<ThreadId>>);
-
-/// Waits for the compiles in progress and holds off new ones, so that a fork finds the caches whole.
-pub fn pause_compiles() -> Pause {
-    Pause(CACHES.write().unwrap_or_else(PoisonError::into_inner))
-}
 
 /// Waits for the compiles in progress, and refuses every other thread's launches from now on: exit
 /// destroys the statics of LLVM and of the drivers, under any thread that is still using them.
 pub fn prepare_for_exit() {
-    *pause_compiles().0 = Some(thread::current().id());
+    *CACHES.write().unwrap_or_else(PoisonError::into_inner) = Some(thread::current().id());
 }
 
 #[inline]

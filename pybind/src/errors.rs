@@ -7,23 +7,36 @@ use jit_core::Fault;
 use pyo3::exceptions::PySystemExit;
 use pyo3::prelude::*;
 
-use crate::{kernel, runtime};
+use crate::{fork, kernel, runtime};
 
-pyo3::import_exception!(syclone.errors, DeviceError);
-pyo3::import_exception!(syclone.errors, InternalError);
-pyo3::import_exception!(syclone.errors, InvalidValueError);
-pyo3::import_exception!(syclone.errors, KernelFault);
-pyo3::import_exception!(syclone.errors, LaunchError);
-pyo3::import_exception!(syclone.errors, SyclContextCreationError);
-pyo3::import_exception!(syclone.errors, SyclDeviceCreationError);
-pyo3::import_exception!(syclone.errors, SyclKernelInvalidRangeError);
-pyo3::import_exception!(syclone.errors, SyclKernelSubmitError);
-pyo3::import_exception!(syclone.errors, SyclProgramCompilationError);
-pyo3::import_exception!(syclone.errors, SyclQueueCreationError);
-pyo3::import_exception!(syclone.errors, SycloneError);
-pyo3::import_exception!(syclone.errors, SyclSubDeviceCreationError);
-pyo3::import_exception!(syclone.errors, TypingError);
-pyo3::import_exception!(syclone.errors, USMAllocationError);
+macro_rules! exceptions {
+    ($($name:ident),*) => {
+        $(pyo3::import_exception!(syclone.errors, $name);)*
+
+        /// Looks each class up now, as a fork could catch PyO3 doing so later.
+        pub fn register(py: Python<'_>) {
+            $(py.get_type::<$name>();)*
+        }
+    };
+}
+
+exceptions!(
+    DeviceError,
+    InternalError,
+    InvalidValueError,
+    KernelFault,
+    LaunchError,
+    SyclContextCreationError,
+    SyclDeviceCreationError,
+    SyclKernelInvalidRangeError,
+    SyclKernelSubmitError,
+    SyclProgramCompilationError,
+    SyclQueueCreationError,
+    SycloneError,
+    SyclSubDeviceCreationError,
+    TypingError,
+    USMAllocationError
+);
 
 pub fn from_dispatch(py: Python<'_>, error: dispatch::Error) -> PyErr {
     match error {
@@ -50,10 +63,11 @@ pub fn fault(py: Python<'_>, error: &(dyn std::error::Error + 'static)) -> PyErr
     build().map_or_else(|error| error, PyErr::from_value)
 }
 
-/// Turns a panic into an `InternalError`. PyO3's own exception for one escapes `except Exception`.
+/// Runs a call into the compiler. Forks wait for it, and a panic becomes an `InternalError`: PyO3's own
+/// exception for one escapes `except Exception`.
 #[inline]
-pub fn contain_panics<T>(call: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
-    panic::catch_unwind(AssertUnwindSafe(call))
+pub fn contain<T>(py: Python<'_>, call: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+    fork::hold_off(py, || panic::catch_unwind(AssertUnwindSafe(call)))
         .unwrap_or_else(|payload| Err(internal(panic_message(&*payload))))
 }
 

@@ -3,7 +3,9 @@
 mod arrays;
 mod cache;
 mod errors;
+mod fork;
 mod kernel;
+mod once;
 mod profile;
 mod runtime;
 
@@ -13,6 +15,8 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     arrays::register(module)?;
     cache::register(module)?;
+    errors::register(module.py());
+    fork::register(module)?;
     profile::register(module)?;
     runtime::register(module)?;
     // Exit hooks run in reverse, and launches must stop before the runtime waits for its queues.

@@ -151,6 +151,62 @@ def test_a_child_launches_and_compiles_after_forks_in_mid_compile(tmp_path):
     assert run(write(tmp_path / "main.py", script)) == "0" * 10
 
 
+def test_a_child_finds_nothing_half_made_by_another_threads_first_calls(tmp_path):
+    script = f"""{KERNELS}
+    import signal, threading, warnings
+    warnings.simplefilter("ignore")
+
+    @sy.dpjit
+    def doubled(a):
+        return 2 * a + 1
+
+    def tour():
+        a = sy.asarray(np.arange(8.0))
+        a[1:3] = 5
+        sy.call_kernel_async(fill, sy.Range(2), (), a, 7)[1].wait()
+        try:
+            fill[9](a, 0)
+        except IndexError:
+            return doubled(sy.asnumpy(a)).tolist() == [1] * 8 and filled(2.5)
+
+    # The thread gives up the interpreter wherever it can, and each time this one forks.
+    sys.setswitchinterval(1e-6)
+    thread = threading.Thread(target=tour)
+    thread.start()
+    children = []
+    while thread.is_alive() and len(children) < 24:
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            os._exit(0 if tour() else 1)
+        children.append(child)
+    print({{os.waitpid(child, 0)[1] for child in children}})
+    """
+    assert run(write(tmp_path / "main.py", script)) == "{0}"
+
+
+def test_a_fork_does_not_wait_for_another_threads_kernel(tmp_path):
+    script = f"""{KERNELS}
+    import threading, time, warnings
+    warnings.simplefilter("ignore")
+
+    @sy.kernel
+    def wait_for(flags):
+        sy.kernel_api.AtomicRef(flags, 0).store(1)
+        while sy.kernel_api.AtomicRef(flags, 1).load() == 0:
+            pass
+
+    flags = np.zeros(2, np.int32)
+    threading.Thread(target=wait_for[1], args=(flags,)).start()
+    while not flags[0]:
+        time.sleep(0.001)
+    if (child := os.fork()) == 0:
+        os._exit(0 if filled(1) else 1)
+    flags[1] = 1
+    print(os.waitpid(child, 0)[1])
+    """
+    assert run(write(tmp_path / "main.py", script)) == "0"
+
+
 def test_an_opencl_queue_gives_an_error_in_a_child(tmp_path):
     script = f"""{KERNELS}
     import warnings

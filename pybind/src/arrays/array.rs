@@ -4,7 +4,6 @@ use jit_core::DType;
 use numpy::PyArrayDescr;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyAttributeError, PyBufferError, PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyCapsule, PyDict, PyTuple};
 use runtime::{Device, DriverKind, Memory, Queue, UsmKind};
@@ -14,6 +13,7 @@ use super::transfer::{assign, download};
 use super::{ArrayView, contiguous_strides, cuda, host, index, interfaces, usm_kind};
 use crate::errors::InvalidValueError;
 use crate::kernel::dtype::to_numpy;
+use crate::once::intern;
 use crate::runtime::{SyclContext, SyclDevice, SyclQueue, blocking, dpctl};
 
 /// An array on a device, made by `asarray`, `empty`, `zeros`, `ones` or `full`.

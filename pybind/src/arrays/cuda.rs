@@ -1,6 +1,5 @@
 //! Arrays on NVIDIA GPUs: their queue, their place in the producer's stream, and the CUDA Array Interface.
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use runtime::{Device, Queue, cuda};
@@ -9,6 +8,7 @@ use super::ArrayView;
 use super::interfaces::{optional, read};
 use crate::errors::LaunchError;
 use crate::kernel::dtype::to_numpy;
+use crate::once::intern;
 use crate::runtime::exception;
 
 /// The queue for memory on the GPU that CUDA numbers `ordinal`, in order with the producer's `stream`.

@@ -5,13 +5,14 @@ use std::ptr::{self, NonNull};
 
 use jit_core::{DType, Kind};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use pyo3::{ffi, intern};
 use runtime::{Backend, DriverKind, Platform, Queue, UsmKind};
 
 use super::{Array, ArrayView, Extents, byte_strides, cuda};
 use crate::errors::{LaunchError, TypingError};
+use crate::once::intern;
 use crate::runtime::dpctl;
 
 /// A `DLDeviceType` and the number of a device of that type.

@@ -3,12 +3,13 @@
 use jit_core::{DType, Kind};
 use numpy::npyffi::{NPY_ARRAY_WRITEABLE, NpyTypes, get_type_object};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
-use pyo3::{ffi, intern};
 
 use super::ArrayView;
 use crate::errors::{LaunchError, TypingError};
+use crate::once::intern;
 
 pub fn is_numpy_scalar(object: &Bound<'_, PyAny>) -> bool {
     // SAFETY: both pointers are to live objects, and the GIL is held.

@@ -2,7 +2,6 @@
 //! describe theirs.
 
 use numpy::PyArrayDescr;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use runtime::Queue;
@@ -11,6 +10,7 @@ use super::host::element_type;
 use super::{ArrayView, Extents, byte_strides};
 use crate::errors::{LaunchError, class_name};
 use crate::kernel::dtype::to_numpy;
+use crate::once::intern;
 use crate::runtime::dpctl;
 
 /// A `dpnp.ndarray` or a `usm_ndarray`, whose attributes are five times as quick as its dictionary.

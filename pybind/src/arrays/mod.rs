@@ -39,6 +39,8 @@ pub struct ArrayView {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // This loads NumPy's C API now, as a fork could catch it being loaded later.
+    numpy::dtype::<f64>(module.py());
     module.add_class::<Array>()?;
     module.add_function(wrap_pyfunction!(array::share, module)?)?;
     module.add_function(wrap_pyfunction!(transfer::asnumpy, module)?)

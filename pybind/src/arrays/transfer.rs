@@ -2,7 +2,6 @@
 
 use dispatch::profile::Activity;
 use numpy::PyUntypedArray;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use runtime::{Device, Queue, staging};
@@ -10,6 +9,7 @@ use runtime::{Device, Queue, staging};
 use super::{ArrayView, host, view};
 use crate::errors::InvalidValueError;
 use crate::kernel::dtype::to_numpy;
+use crate::once::intern;
 use crate::profile::copying;
 use crate::runtime::blocking;
 

@@ -76,7 +76,7 @@ impl<'py> Call<'_, 'py> {
             Option<&Queue>,
         ) -> PyResult<T>,
     ) -> PyResult<T> {
-        errors::contain_panics(|| {
+        errors::contain(self.py(), || {
             let environment = Decorated::environment(self.kernel.as_super())?;
             let mut reader = Reader::new(self.range, &Plain::Refused);
             reader.read(&environment, self.args)?;

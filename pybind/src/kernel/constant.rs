@@ -5,15 +5,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use jit_core::syntax::Name;
 use jit_core::{Constant, ExceptionClass, Record};
 use pyo3::exceptions::{PyBaseException, PyTypeError};
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyComplex, PyEllipsis, PyFloat, PyInt, PyString, PyTuple, PyType};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
 use super::decorated::Decorated;
 use super::{Budget, dtype, refusal, scalar};
 use crate::errors::class_name;
+use crate::once::{Once, intern};
 
 /// An argument whose value is known at compile time. A kernel is specialised for each value, and a
 /// branch on it is pruned before it is typed.
@@ -62,7 +61,7 @@ pub fn plain(value: &Bound<'_, PyAny>) -> PyResult<Option<Constant>> {
     let py = value.py();
     if is_member(value)? {
         let inner = value.getattr(intern!(py, "_value_"))?;
-        static FLAG_ENUM: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        static FLAG_ENUM: Once<Py<PyType>> = Once::new();
         if value.is_instance(FLAG_ENUM.import(py, "syclone.kernel_api", "FlagEnum")?)? {
             return Ok(Some(Constant::Flag { class: class_name(value).into(), value: inner.extract()? }));
         }
@@ -108,19 +107,19 @@ pub fn named(value: &Bound<'_, PyAny>) -> PyResult<Option<Constant>> {
             return Ok(Some(Constant::Record(record)));
         }
     }
-    static DTYPE_NAME: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static DTYPE_NAME: Once<Py<PyAny>> = Once::new();
     if let Some(dtype) =
         dtype::extract(&DTYPE_NAME.import(py, "syclone._types", "dtype_name")?.call1((value,))?)
     {
         return Ok(Some(Constant::DType(dtype)));
     }
-    static BUILTIN_NAME: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static BUILTIN_NAME: Once<Py<PyAny>> = Once::new();
     let name = BUILTIN_NAME.import(py, "syclone._builtins", "qualified_name")?.call1((value,))?;
     Ok(name.extract::<Option<String>>()?.map(|name| Constant::Builtin(name.into())))
 }
 
 pub fn is_member(value: &Bound<'_, PyAny>) -> PyResult<bool> {
-    static ENUM: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static ENUM: Once<Py<PyType>> = Once::new();
     value.get_type().is_subclass(ENUM.import(value.py(), "enum", "Enum")?)
 }
 

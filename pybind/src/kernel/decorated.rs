@@ -189,7 +189,7 @@ impl Decorated {
     }
 
     fn _declare(this: &Bound<'_, Self>) -> PyResult<()> {
-        errors::contain_panics(|| {
+        errors::contain(this.py(), || {
             let environment = Self::environment(this)?;
             let captured = arguments::captured_types(this.py(), &environment)?;
             host::detach(this.py(), || {
@@ -200,7 +200,7 @@ impl Decorated {
     }
 
     fn _captures<'py>(this: &Bound<'py, Self>) -> PyResult<(Bound<'py, PyDict>, Vec<Attribute<'py>>)> {
-        errors::contain_panics(|| resolve::captures(this))
+        errors::contain(this.py(), || resolve::captures(this))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

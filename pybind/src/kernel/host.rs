@@ -8,12 +8,13 @@ use jit_core::{Function, Library};
 use jit_core::{Piece, Text};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
 
 use super::constant;
 use super::resolve::{self, Plain};
 use crate::errors;
+use crate::fork;
+use crate::once::Once;
 
 pub struct Interpreter;
 
@@ -28,7 +29,7 @@ pub fn detach<T: Send>(
     py: Python<'_>,
     call: impl Send + FnOnce() -> Result<T, dispatch::Error>,
 ) -> PyResult<T> {
-    py.detach(call).map_err(|error| RAISED.take().unwrap_or_else(|| errors::from_dispatch(py, error)))
+    fork::detach(py, call).map_err(|error| RAISED.take().unwrap_or_else(|| errors::from_dispatch(py, error)))
 }
 
 /// Fills in a message's values, as an f-string would.
@@ -85,7 +86,7 @@ impl dispatch::Host for Interpreter {
 /// Routines never change, so they are resolved once and have no guards.
 fn routine(py: Python<'_>, name: &str) -> PyResult<Option<Arc<Function>>> {
     static ROUTINES: Mutex<BTreeMap<String, Arc<Function>>> = Mutex::new(BTreeMap::new());
-    static ADOPTED: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
+    static ADOPTED: Once<Py<PyDict>> = Once::new();
     let routines = || ROUTINES.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(known) = routines().get(name) {
         return Ok(Some(known.clone()));

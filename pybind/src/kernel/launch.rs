@@ -192,7 +192,7 @@ impl Kernel {
     }
 
     fn _declare(this: &Bound<'_, Self>) -> PyResult<()> {
-        errors::contain_panics(|| {
+        errors::contain(this.py(), || {
             let (cache, environment) = (&this.get().cache, Decorated::environment(this.as_super())?);
             let captured = arguments::captured_types(this.py(), &environment)?;
             host::detach(this.py(), || cache.declare(&environment.function, &captured, &Interpreter))

@@ -3,7 +3,6 @@
 use jit_core::DType;
 use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::exceptions::{PyNotImplementedError, PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple, PyType};
 use smallvec::SmallVec;
@@ -11,6 +10,7 @@ use smallvec::SmallVec;
 use super::range::{checked_size, extent};
 use super::{Range, dtype};
 use crate::errors::LaunchError;
+use crate::once::intern;
 
 /// An array in local memory, of 1 to 3 dimensions: `LocalAccessor(shape, dtype)` or
 /// `LocalAccessor(dtype, shape)`. Each work-group gets its own, uninitialised.

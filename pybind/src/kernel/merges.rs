@@ -27,7 +27,7 @@ pub fn merge_types<'py>(
     args: Vec<Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyDict>> {
     let py = function.py();
-    errors::contain_panics(|| {
+    errors::contain(py, || {
         let kernel = match resolve::is_function(function)? {
             true => Decorated::adopt(function, jit_core::Role::Kernel)?,
             false => Kernel::required(function)?.as_super().clone(),

@@ -17,7 +17,6 @@ mod launch;
 mod local;
 mod merges;
 mod names;
-mod process;
 mod range;
 mod refusal;
 mod resolve;
@@ -34,7 +33,7 @@ pub use local::{LocalAccessor, WorkGroupMemory};
 pub use range::{NdRange, Range};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    process::register(module)?;
+    module.py().import("atexit")?.call_method1("register", (wrap_pyfunction!(prepare_for_exit, module)?,))?;
     dpjit::register(module)?;
     module.add_class::<Range>()?;
     module.add_class::<NdRange>()?;
@@ -47,6 +46,11 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(launch::call_kernel, module)?)?;
     module.add_function(wrap_pyfunction!(launch::call_kernel_async, module)?)?;
     module.add_function(wrap_pyfunction!(merges::merge_types, module)?)
+}
+
+#[pyfunction]
+fn prepare_for_exit(py: Python<'_>) {
+    crate::fork::detach(py, dispatch::prepare_for_exit);
 }
 
 /// Bounds a walk over nested values, since a few tuples that share items can stand for billions.

@@ -7,7 +7,6 @@ use jit_core::syntax::{Name, ParameterKind};
 use jit_core::{CaptureId, Constant, Function, Namespace, Role};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyModule, PyString, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit};
 use rustc_hash::FxHashMap;
@@ -19,6 +18,7 @@ use super::names::{Usage, WHOLE};
 use super::{Budget, Range, refusal, with_stack};
 use crate::arrays;
 use crate::errors::class_name;
+use crate::once::Once;
 
 /// How long a chain of device functions that call each other may be.
 const MAX_CALL_DEPTH: usize = 100;
@@ -448,6 +448,6 @@ impl<'py> Scope<'py> {
 }
 
 pub fn is_function(value: &Bound<'_, PyAny>) -> PyResult<bool> {
-    static FUNCTION: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static FUNCTION: Once<Py<PyType>> = Once::new();
     Ok(value.is_exact_instance(FUNCTION.import(value.py(), "types", "FunctionType")?))
 }

@@ -4,10 +4,10 @@ use jit_core::{DType, Kind};
 use numpy::PyArrayDescrMethods;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyType};
 
 use super::dtype;
+use crate::once::Once;
 
 /// Reads an instance of exactly one of NumPy's scalar types.
 pub fn exact(value: &Bound<'_, PyAny>) -> PyResult<Option<(DType, [u64; 2])>> {
@@ -36,7 +36,7 @@ pub fn to_python(py: Python<'_>, dtype: DType, words: [u64; 2]) -> PyResult<Boun
 
 /// NumPy's scalar classes, commonest first. `long` and `long long` are two classes of one dtype.
 fn classes(py: Python<'_>) -> PyResult<&[(Py<PyType>, DType)]> {
-    static CLASSES: PyOnceLock<Vec<(Py<PyType>, DType)>> = PyOnceLock::new();
+    static CLASSES: Once<Vec<(Py<PyType>, DType)>> = Once::new();
     let classes = CLASSES.get_or_try_init(py, || {
         let class = |code: char| {
             let descr = numpy::PyArrayDescr::new(py, code)?;

@@ -7,13 +7,13 @@ use jit_core::syntax::{
     BinaryOp, CompareOp, Definition, Expr, ExprKind, FormatPart, LogicalOp, Name, Parameter, ParameterKind,
     Source, Span, Stmt, StmtKind, UnaryOp,
 };
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString};
 
 use super::names::Names;
 use super::{constant, with_stack};
 use crate::errors::{TypingError, class_name};
+use crate::once::intern;
 
 /// How deep statements and expressions may nest. Each `elif`, and each term of a sum, is one level.
 const MAX_NESTING: usize = 1000;

@@ -7,6 +7,7 @@ use runtime::Context;
 use super::SyclDevice;
 use super::device::select_for;
 use crate::errors::SyclContextCreationError;
+use crate::fork;
 
 /// Devices that share allocations and programs: `SyclContext(device)`, with a `SyclDevice` or a filter
 /// string, is its platform's default context; `SyclContext([devices])` is a new one.
@@ -28,11 +29,11 @@ impl SyclContext {
                 Some(list) => {
                     let devices: Vec<_> =
                         list.try_iter()?.map(|device| select(Some(&device?))).collect::<PyResult<_>>()?;
-                    py.detach(|| Context::new(&devices))
+                    fork::detach(py, || Context::new(&devices))
                 }
                 None => {
                     let platform = select(arg)?.platform();
-                    py.detach(|| platform.default_context().cloned())
+                    fork::detach(py, || platform.default_context().cloned())
                 }
             };
         context.map(Self).map_err(|error| SyclContextCreationError::new_err(error.to_string()))

@@ -11,6 +11,7 @@ use runtime::{Aspect, Device, DeviceType, DriverKind};
 use super::platform::SyclPlatform;
 use super::{blocking, dpctl, enum_member, print};
 use crate::errors::{SyclDeviceCreationError, SyclSubDeviceCreationError, class_name};
+use crate::fork;
 
 /// A device: `SyclDevice()` for the default one, or `SyclDevice(filter)`, as in `"opencl:cpu:0"`.
 #[pyclass(module = "syclone.runtime", frozen, eq, hash)]
@@ -140,7 +141,7 @@ impl SyclDevice {
 
     /// Its position in `get_devices()`.
     fn get_device_id(&self, py: Python<'_>) -> Option<usize> {
-        py.detach(Device::all).iter().position(|&device| device == self.0)
+        fork::detach(py, Device::all).iter().position(|&device| device == self.0)
     }
 
     /// A filter string that selects this device, without its backend or its type if so asked.
@@ -155,7 +156,7 @@ impl SyclDevice {
         parts.extend(include_backend.then(|| backend.to_string()));
         parts.extend(include_device_type.then(|| device_type.to_string()));
         let mut candidates = (0..).map(|number| [&parts[..], &[number.to_string()]].concat().join(":"));
-        let found = py.detach(|| {
+        let found = fork::detach(py, || {
             candidates.find(|filter| Device::select(filter).map_or(true, |found| found == self.0))
         });
         found.unwrap_or_default()

@@ -5,18 +5,17 @@
 use std::ffi::CStr;
 use std::ptr::NonNull;
 
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyType};
 use runtime::{Error, Event, Neighbour, Queue, sycl};
 
 use super::exception;
 use crate::errors::DeviceError;
+use crate::once::{Once, intern};
 
 /// Our handle for a `dpctl.SyclQueue`, or `None` for any other object.
 pub fn queue(object: &Bound<'_, PyAny>) -> PyResult<Option<Queue>> {
-    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static CLASS: Once<Py<PyType>> = Once::new();
     if !is_instance(object, &CLASS, "SyclQueue")? {
         return Ok(None);
     }
@@ -31,7 +30,7 @@ pub fn queue(object: &Bound<'_, PyAny>) -> PyResult<Option<Queue>> {
 
 /// The queue that dpnp uses on a `dpctl.SyclDevice`, or `None` for any other object.
 pub fn queue_of_device(object: &Bound<'_, PyAny>) -> PyResult<Option<Queue>> {
-    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static CLASS: Once<Py<PyType>> = Once::new();
     if !is_instance(object, &CLASS, "SyclDevice")? {
         return Ok(None);
     }
@@ -40,7 +39,7 @@ pub fn queue_of_device(object: &Bound<'_, PyAny>) -> PyResult<Option<Queue>> {
 
 /// Our handle for a `dpctl.SyclEvent`, or `None` for any other object.
 pub fn event(object: &Bound<'_, PyAny>) -> PyResult<Option<Event>> {
-    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static CLASS: Once<Py<PyType>> = Once::new();
     if !is_instance(object, &CLASS, "SyclEvent")? {
         return Ok(None);
     }
@@ -79,9 +78,9 @@ fn export<'py>(
     py.import("dpctl")?.call_method1(class, (capsule,))
 }
 
-fn is_instance(object: &Bound<'_, PyAny>, class: &PyOnceLock<Py<PyType>>, name: &str) -> PyResult<bool> {
+fn is_instance(object: &Bound<'_, PyAny>, class: &Once<Py<PyType>>, name: &str) -> PyResult<bool> {
     let py = object.py();
-    if class.get(py).is_none() && !py.import("sys")?.getattr("modules")?.contains("dpctl")? {
+    if class.get().is_none() && !py.import("sys")?.getattr("modules")?.contains("dpctl")? {
         return Ok(false);
     }
     object.get_type().is_subclass(class.import(py, "dpctl", name)?)
@@ -99,7 +98,7 @@ impl Dpnp {
         &self,
         call: impl FnOnce(Bound<'_, PyAny>) -> PyResult<T>,
     ) -> runtime::Result<T> {
-        static MANAGERS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        static MANAGERS: Once<Py<PyAny>> = Once::new();
         let outcome = Python::try_attach(|py| {
             let managers = MANAGERS.import(py, "dpctl.utils", "SequentialOrderManager");
             managers.and_then(|managers| call(managers.get_item(&self.0)?)).map_err(super::raised)

@@ -27,6 +27,7 @@ use crate::errors::{
     DeviceError, InvalidValueError, LaunchError, SyclDeviceCreationError, SyclProgramCompilationError,
     USMAllocationError,
 };
+use crate::fork;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = module.py();
@@ -60,7 +61,7 @@ pub fn blocking<T: Send>(
     py: Python<'_>,
     call: impl Send + FnOnce(Interrupt<'_>) -> runtime::Result<T>,
 ) -> PyResult<T> {
-    py.detach(|| call(&interrupted)).map_err(|error| exception(py, error))
+    fork::detach(py, || call(&interrupted)).map_err(|error| exception(py, error))
 }
 
 thread_local! {
@@ -73,10 +74,9 @@ thread_local! {
 pub fn interrupted() -> bool {
     // Only the main thread runs handlers, and taking the GIL to learn that would stall a kernel.
     // SAFETY: neither call has preconditions.
-    if unsafe { libc::gettid() != libc::getpid() } {
-        return false;
-    }
-    let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+    let is_main = unsafe { libc::gettid() == libc::getpid() };
+    let check = || Python::try_attach(|py| py.check_signals().err()).flatten();
+    let raised = fork::stand_aside(|| is_main.then(check).flatten());
     raised.map(|raised| RAISED.set(Some(raised))).is_some()
 }
 
@@ -96,7 +96,7 @@ pub fn exception(py: Python<'_>, error: Error) -> PyErr {
 
 #[pyfunction]
 fn shutdown(py: Python<'_>) {
-    py.detach(|| runtime::shutdown(&interrupted));
+    fork::detach(py, || runtime::shutdown(&interrupted));
     RAISED.take();
 }
 

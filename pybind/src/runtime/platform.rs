@@ -7,6 +7,7 @@ use strum::IntoEnumIterator;
 
 use super::device::select;
 use super::{SyclContext, SyclDevice, blocking, enum_member, print};
+use crate::fork;
 
 /// The devices of one driver: `SyclPlatform()` for the default device's, or `SyclPlatform(filter)`.
 #[pyclass(module = "syclone.runtime", frozen, eq, hash)]
@@ -16,14 +17,14 @@ pub struct SyclPlatform(pub Platform);
 /// Every platform that has a device.
 #[pyfunction]
 pub fn get_platforms(py: Python<'_>) -> Vec<SyclPlatform> {
-    py.detach(Platform::all).into_iter().map(SyclPlatform).collect()
+    fork::detach(py, Platform::all).into_iter().map(SyclPlatform).collect()
 }
 
 /// Each driver's name, its devices, and the reason if it has none.
 #[pyfunction]
 pub fn drivers(py: Python<'_>) -> Vec<(String, Vec<SyclDevice>, Option<&'static str>)> {
     let describe = |kind: DriverKind| {
-        let platforms = py.detach(|| kind.platforms());
+        let platforms = fork::detach(py, || kind.platforms());
         let devices = platforms.unwrap_or_default().iter().flat_map(Platform::devices);
         (kind.to_string(), devices.copied().map(SyclDevice).collect(), platforms.err())
     };

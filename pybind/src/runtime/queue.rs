@@ -1,7 +1,6 @@
 //! `SyclQueue`, and how `device=` and `queue=` choose a queue.
 
 use pyo3::exceptions::PyTypeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
 use runtime::{Device, Queue, QueueOptions};
@@ -11,6 +10,8 @@ use super::submit::{Copy, Launch, keep};
 use super::{SyclContext, SyclDevice, SyclEvent, blocking, device, dpctl, events_from};
 use crate::arrays;
 use crate::errors::{InvalidValueError, SyclQueueCreationError, class_name};
+use crate::fork;
+use crate::once::intern;
 
 /// A queue: `SyclQueue()`, `SyclQueue(device)` with a `SyclDevice` or a filter string, or
 /// `SyclQueue(context, device)`. `property` is `"in_order"`, `"enable_profiling"`, or a list of those.
@@ -96,7 +97,7 @@ impl SyclQueue {
             }
             _ => return Err(PyTypeError::new_err("SyclQueue takes a device, or a context and a device")),
         };
-        let queue = py.detach(|| match &context {
+        let queue = fork::detach(py, || match &context {
             Some(context) => Queue::new(context, device, options),
             None => Queue::new(device.platform().default_context()?, device, options),
         });

@@ -3,7 +3,6 @@
 use jit_core::DType;
 
 use pyo3::exceptions::PyTypeError;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyMemoryView};
 use runtime::{Completion, Error, Event, Geometry, KeepAlive, Kernel, KernelArg, Queue, Scalar};
@@ -11,7 +10,9 @@ use runtime::{Completion, Error, Event, Geometry, KeepAlive, Kernel, KernelArg, 
 use super::{blocking, exception};
 use crate::arrays::{self, ArrayView};
 use crate::errors::{InvalidValueError, SyclKernelInvalidRangeError, SyclKernelSubmitError, class_name};
+use crate::fork;
 use crate::kernel::{LocalAccessor, WorkGroupMemory};
+use crate::once::intern;
 
 /// A value that a kernel takes as bytes, such as a structure: `RawKernelArg(buffer)`. They are copied.
 #[pyclass(module = "syclone.runtime", frozen)]
@@ -70,7 +71,7 @@ impl Launch {
         let args: Vec<_> = self.args.iter().map(Argument::get).collect();
         // SAFETY: each pointer is USM of this context, which `owners` keeps alive. That a foreign
         // kernel stays inside its arguments is up to its author, as with any native code.
-        let event = py.detach(|| unsafe {
+        let event = fork::detach(py, || unsafe {
             queue.submit(kernel, &args, &self.geometry, after, owners, &super::interrupted)
         });
         event.map_err(|error| refusal(py, error))

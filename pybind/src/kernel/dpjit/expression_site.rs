@@ -7,9 +7,8 @@ use numpy::PyUntypedArray;
 use outline::{Combiner, Grid, Strided, Work};
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyEllipsis, PyInt, PySlice, PyString, PyTuple};
-use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit, intern};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -21,6 +20,7 @@ use crate::errors::TypingError;
 use crate::kernel::call::{Call, Destination};
 use crate::kernel::host::{self, Interpreter};
 use crate::kernel::launch::Kernel;
+use crate::once::{Once, intern};
 
 /// The most recipes that a site keeps.
 const MAX_RECIPES: usize = 256;
@@ -207,7 +207,7 @@ struct Run<'a, 'py> {
 
 impl<'py> Run<'_, 'py> {
     fn allocating(mut self) -> Result<Bound<'py, PyAny>, Stop> {
-        static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        static EMPTY: Once<Py<PyAny>> = Once::new();
         let py = self.py;
         let order =
             if outline::is_fortran(&strided(&self.views)) { intern!(py, "F") } else { intern!(py, "C") };
@@ -360,7 +360,7 @@ fn declined(py: Python<'_>, error: PyErr) -> Stop {
 
 /// A subclass may give the operators any meaning, so it does not count.
 fn is_array(value: &Bound<'_, PyAny>) -> PyResult<bool> {
-    static IS_FOREIGN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static IS_FOREIGN: Once<Py<PyAny>> = Once::new();
     if value.is_exact_instance_of::<PyUntypedArray>() || value.is_exact_instance_of::<Array>() {
         return Ok(true);
     }

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use numpy::PyUntypedArray;
 use outline::{Refusal, Steps, Values};
 use pyo3::prelude::*;
-use pyo3::types::{PyComplex, PyFloat, PyInt, PyRange, PyRangeMethods, PyTuple};
-use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit, intern};
+use pyo3::types::{PyComplex, PyFloat, PyInt, PyRange, PyTuple};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 
 use super::partials::Partials;
@@ -16,6 +16,7 @@ use crate::arrays::{self, ArrayView};
 use crate::errors::{TypingError, class_name};
 use crate::kernel::call::Call;
 use crate::kernel::launch::Kernel;
+use crate::once::intern;
 
 /// Stands for a `prange` loop in a rewritten function.
 #[pyclass(module = "syclone._native", frozen)]
@@ -203,8 +204,9 @@ impl Values for Inputs<'_> {
 
 fn steps(range: &Bound<'_, PyAny>) -> Option<Steps> {
     let range = range.cast::<PyRange>().ok()?;
-    let (start, step, count) =
-        (range.start().ok()? as i64, range.step().ok()? as i64, range.len().ok()? as i64);
+    let field = |name| range.getattr(name).ok()?.extract::<i64>().ok();
+    let (start, step) = (field(intern!(range.py(), "start"))?, field(intern!(range.py(), "step"))?);
+    let count = range.len().ok()? as i64;
     step.checked_mul(count)?.checked_add(start)?;
     Some(Steps { start, step, count })
 }

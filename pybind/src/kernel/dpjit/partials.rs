@@ -8,12 +8,12 @@ use numpy::{PyArray2, PyArrayDescrMethods, PyArrayMethods};
 use outline::{Combiner, Shares, Work};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 use runtime::{DeviceType, Queue, UsmKind};
 
 use crate::arrays::{self, Array};
 use crate::kernel::call;
+use crate::once::Once;
 use crate::runtime::select_queue;
 
 /// The words in the largest element.
@@ -73,8 +73,8 @@ impl<'py> Partials<'py> {
 
     /// Each reduction's result, as a NumPy scalar.
     pub fn finish(self, combiners: impl Iterator<Item = Combiner>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        static DTYPES: PyOnceLock<Py<PyTuple>> = PyOnceLock::new();
-        static COMBINE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        static DTYPES: Once<Py<PyTuple>> = Once::new();
+        static COMBINE: Once<Py<PyAny>> = Once::new();
         const MODULE: &str = "syclone._dpjit._reducing";
         let py = self.buffer.py();
         let buffer = match self.buffer.cast_into::<PyArray2<u64>>() {

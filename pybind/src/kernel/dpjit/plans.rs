@@ -38,7 +38,7 @@ pub fn plan_loop<'py>(
         callees: &by_span(callees),
     };
     let stmt = fragment.body.first().ok_or_else(|| PyValueError::new_err("expected a loop"))?;
-    match analyse(|| outline::plan_loop(stmt, &scope))? {
+    match analyse(py, || outline::plan_loop(stmt, &scope))? {
         Ok(plan) => LoopPlan(plan).into_bound_py_any(py),
         Err(Refusal::Python(reason)) => reason.into_bound_py_any(py),
         Err(Refusal::Dependence(message)) => Err(TypingError::new_err(message)),
@@ -51,11 +51,11 @@ pub fn plan_expression(
     fragment: &Bound<'_, PyAny>,
     callees: HashMap<Place, String>,
 ) -> PyResult<(Vec<Place>, Option<&'static str>)> {
-    let fragment = tree::parse(fragment)?.0;
+    let (py, fragment) = (fragment.py(), tree::parse(fragment)?.0);
     let Some(StmtKind::Return(Some(expr))) = fragment.body.first().map(|stmt| &stmt.kind) else {
         return Err(PyValueError::new_err("expected a `return` of an expression"));
     };
-    let fusion = analyse(|| outline::plan_expression(expr, &by_span(callees)))?;
+    let fusion = analyse(py, || outline::plan_expression(expr, &by_span(callees)))?;
     Ok((fusion.operands.iter().map(place).collect(), fusion.closing.map(Into::into)))
 }
 
@@ -93,8 +93,8 @@ impl LoopPlan {
 }
 
 /// Runs an analysis with room for the deepest tree that [`tree::parse`] accepts.
-fn analyse<T>(analysis: impl FnOnce() -> T) -> PyResult<T> {
-    errors::contain_panics(|| Ok(stacker::maybe_grow(4 << 20, 8 << 20, analysis)))
+fn analyse<T>(py: Python<'_>, analysis: impl FnOnce() -> T) -> PyResult<T> {
+    errors::contain(py, || Ok(stacker::maybe_grow(4 << 20, 8 << 20, analysis)))
 }
 
 fn by_span(callees: HashMap<Place, String>) -> Callees {
