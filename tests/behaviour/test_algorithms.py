@@ -13,7 +13,7 @@ from syclone.errors import InvalidValueError, TypingError
 # of the recursions with inputs that the simulator can finish.
 PLANS = {
     "opencl:cpu": _place.GPU,
-    "simulator": _place.Plan(lanes=2, depth=4, team=3, run_bytes=12, digit_bits=2, sort_run=50),
+    "simulator": _place.Plan(lanes=2, depth=4, team=3, run_bytes=12, digit_bits=4, sort_run=5),
 }
 SIZES = [0, 1, 2, 33, 1000, 3841, 16385, 65537, 1_100_003]
 

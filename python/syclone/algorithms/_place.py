@@ -30,7 +30,7 @@ class Plan(NamedTuple):
     digit_bits: int
     """The bits that one pass of a sort looks at."""
     sort_run: int
-    """The elements that one item sorts."""
+    """The elements that one item sorts. In a team, an odd number above the square root of the radix."""
 
     def run(self, itemsize: int) -> int:
         # An odd length keeps the items of a team on different banks of local memory.
@@ -38,7 +38,7 @@ class Plan(NamedTuple):
 
 
 CPU = Plan(lanes=64, depth=1024, team=1, run_bytes=1 << 16, digit_bits=8, sort_run=1 << 16)
-GPU = Plan(lanes=256, depth=64, team=256, run_bytes=60, digit_bits=3, sort_run=16)
+GPU = Plan(lanes=256, depth=64, team=256, run_bytes=60, digit_bits=8, sort_run=17)
 
 
 @functools.cache
