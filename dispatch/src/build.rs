@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use inkwell::context::Context;
 use inkwell::module::Module;
 use jit_core::interface::Interface;
+use jit_core::ir::Effect;
 use jit_core::llvm::{self, Target};
 use jit_core::{Facts, Gpu, Machine, Specialisation, Variant, disk};
 use runtime::{CodeFormat, CostEstimate, Device, Queue};
@@ -13,6 +14,9 @@ use runtime::{CodeFormat, CostEstimate, Device, Queue};
 use crate::cache::Counts;
 use crate::device_code::DeviceCode;
 use crate::{Error, Result, gpu};
+
+/// The name of PoCL's platform.
+const POCL: &str = "Portable Computing Language";
 
 /// A variant that is ready to run. Launches in flight hold it.
 pub(crate) struct Executable {
@@ -30,9 +34,15 @@ pub(crate) enum Code {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum BackEnd {
     Native,
-    Spirv,
+    /// `rereads` says that the driver needs [`spirv_backend::forbid_rereads`].
+    Spirv {
+        rereads: bool,
+    },
     SpirvGpu(Gpu),
-    Ptx { capability: u32, gpu: Gpu },
+    Ptx {
+        capability: u32,
+        gpu: Gpu,
+    },
 }
 
 impl BackEnd {
@@ -51,7 +61,7 @@ impl BackEnd {
         Ok(match device.info().code_format.ok_or_else(unsupported)? {
             CodeFormat::Native => Self::Native,
             CodeFormat::Spirv if gpu::is_gpu(device) => Self::SpirvGpu(gpu(false)),
-            CodeFormat::Spirv => Self::Spirv,
+            CodeFormat::Spirv => Self::Spirv { rereads: device.platform().info().name == POCL },
             CodeFormat::Ptx => {
                 Self::Ptx { capability: runtime::cuda::compute_capability(device)?, gpu: gpu(true) }
             }
@@ -60,7 +70,8 @@ impl BackEnd {
 
     /// SPIR-V as `device` would get it, or else as a CPU's driver would.
     pub fn spirv(device: Device) -> Self {
-        Self::of(device).ok().filter(|own| matches!(own, Self::SpirvGpu(_))).unwrap_or(Self::Spirv)
+        let is_spirv = |own: &Self| matches!(own, Self::Spirv { .. } | Self::SpirvGpu(_));
+        Self::of(device).ok().filter(is_spirv).unwrap_or(Self::Spirv { rereads: false })
     }
 
     /// PTX as `device` would get it, or else as an H100 would.
@@ -79,7 +90,7 @@ impl BackEnd {
     pub fn variant(self, typed: &Specialisation, facts: &Facts) -> Result<Variant> {
         let machine = match self {
             Self::Native => cpu_backend::Host::get()?.machine(runtime::thread_count()? as u64)?,
-            Self::Spirv => Machine::Device,
+            Self::Spirv { .. } => Machine::Device,
             Self::SpirvGpu(gpu) | Self::Ptx { gpu, .. } => Machine::Gpu(gpu),
         };
         Ok(typed.variant(facts, machine)?)
@@ -93,18 +104,23 @@ impl BackEnd {
     ) -> Result<T> {
         let target: &dyn Target = match self {
             Self::Native => cpu_backend::Host::get()?,
-            Self::Spirv | Self::SpirvGpu(_) => &spirv_backend::Spirv,
+            Self::Spirv { .. } | Self::SpirvGpu(_) => &spirv_backend::Spirv,
             Self::Ptx { .. } => &ptx_backend::Ptx,
         };
         let context = Context::create();
-        Ok(work(&llvm::lower(&context, variant, target)?)?)
+        let (module, body) = (llvm::lower(&context, variant, target)?, &variant.program.body);
+        if self == (Self::Spirv { rereads: true }) && (body.has_loop() || body.any_effect(Effect::is_barrier))
+        {
+            spirv_backend::forbid_rereads(&module);
+        }
+        Ok(work(&module)?)
     }
 
     /// An object file, a SPIR-V module or PTX.
     pub fn compile(self, variant: &Variant) -> Result<Vec<u8>> {
         match self {
             Self::Native => self.with_module(variant, cpu_backend::compile),
-            Self::Spirv | Self::SpirvGpu(_) => {
+            Self::Spirv { .. } | Self::SpirvGpu(_) => {
                 let words = self.with_module(variant, spirv_backend::translate)?;
                 let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
                 dump(&bytes, "spv").map(|()| bytes)

@@ -67,7 +67,8 @@ impl Kernel {
         library: &dyn Library,
     ) -> Result<Vec<u8>> {
         let _caches = using_caches()?;
-        let (typed, back_end) = (specialise(function, args, true, library)?, BackEnd::Spirv);
+        let (typed, back_end) =
+            (specialise(function, args, true, library)?, BackEnd::Spirv { rereads: false });
         let mut variant = back_end.variant(&typed, &typed.general_facts())?;
         variant.interface = variant.interface.completed(&variant.program);
         back_end.compile(&variant)

@@ -62,7 +62,7 @@ impl Specialisation {
                 (program, [0, 1, 2].map(|axis| tiling.extent(axis)))
             }
             Machine::Device => {
-                let wraps = passes::compares_wrapped_ids(&program, &claims);
+                let (program, claims) = passes::hide_wrapping(&program, &claims, self.item);
                 // Intel's vectoriser only makes plain vector loads from 64-bit ids.
                 let variance = Variance::new(&program, self.item.rank - 1);
                 let addresses = analysis::addresses(&program, |value| variance.is_affine(value));
@@ -70,8 +70,7 @@ impl Specialisation {
                 let mut program = passes::unfuse_in_divergent_loops(&optimise(program, aliasing));
                 passes::mark_long_loops(&mut program, false);
                 let reporting = Reporting::for_device(&program);
-                let program = passes::report_faults(&self.for_device(program, reporting, false), reporting);
-                (if wraps { passes::open_with_effect(&program) } else { program }, [1; 3])
+                (passes::report_faults(&self.for_device(program, reporting, false), reporting), [1; 3])
             }
             Machine::Gpu(machine) => {
                 let axis = gpu::choose_axis(&program, self.item);

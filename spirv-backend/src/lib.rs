@@ -12,12 +12,14 @@ mod function;
 mod input;
 mod memory;
 mod output;
+mod rereads;
 mod target;
 
 use inkwell::module::Module;
 use rspirv::binary::Disassemble;
 
 pub use jit_core::codegen::Error;
+pub use rereads::forbid_rereads;
 pub use target::Spirv;
 
 /// Tidies `module` in place and translates it.

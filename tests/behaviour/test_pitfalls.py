@@ -106,23 +106,44 @@ def test_accumulators_lose_nothing(device):
     assert out.tolist() == [33554432, 6442450944]
 
 
-def test_comparisons_on_ids_that_wrap_around(device):
-    @sy.kernel
-    def narrow(item, offset, out):
-        i = item.get_id(0)
-        if np.int32(i + offset) < 0:
-            out[i] = 1
+@pytest.mark.parametrize(
+    ("formula", "offset"),
+    [("np.int32(i + offset)", 2**31 - 20), ("i + (2**63 - 20)", 0), ("i + offset", 2**63 - 20)],
+)
+def test_comparisons_on_ids_that_wrap_around(device, formula, offset):
+    source = f"def k(item, offset, out):\n i = item.get_id(0)\n if {formula} < 0:\n  out[i] = 1"
+    out = np.zeros(70, np.int64)
+    device.launch(sy.kernel.from_source(source, {"np": np}), 70, offset, out)
+    assert out.tolist() == [0] * 20 + [1] * 50
 
-    @sy.kernel
-    def wide(item, _, out):
-        i = item.get_id(0)
-        if i + (2**63 - 20) < 0:
-            out[i] = 1
 
-    for kernel in narrow, wide:
-        out = np.zeros(70, np.int64)
-        device.launch(kernel, 70, 2**31 - 20, out)
-        assert out.tolist() == [0] * 20 + [1] * 50
+def test_a_product_of_an_id_wraps_before_it_becomes_a_float(device):
+    @sy.kernel
+    def scale(item, factor, out):
+        j = item.get_id(1)
+        out[1][j] = factor * np.uint32(j)
+
+    out = np.zeros((8, 128), np.float32)[::2, ::2]
+    device.launch(scale, (4, 64), 2**31 - 40, out)
+    assert out[1].tolist() == (np.arange(64) * (2**31 - 40) % 2**32).astype(np.float32).tolist()
+
+
+def test_a_value_outlives_the_memory_that_it_was_read_from(device):
+    @sy.kernel
+    def rotate(item, a, tile):
+        i, group = item.get_local_id(0), item.get_group()
+        tile[i] = own = a[i]
+        a[i] = 0
+        sy.kernel_api.group_barrier(group)
+        neighbour = tile[i ^ 1]
+        sy.kernel_api.group_barrier(group)
+        tile[i] = 0
+        sy.kernel_api.group_barrier(group)
+        a[i] += 100 * own + neighbour + tile[0]
+
+    a = np.arange(64)
+    device.launch(rotate, sy.NdRange((64,), (64,)), a, sy.kernel_api.LocalAccessor(64, np.int64))
+    assert a.tolist() == [100 * i + (i ^ 1) for i in range(64)]
 
 
 def test_a_type_travels_down_a_long_delay_line(device):

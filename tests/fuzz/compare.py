@@ -15,6 +15,7 @@ import math
 import numpy as np
 from fuzz.memory import Memory
 from syclone import NdRange, Range, device_func
+from syclone import kernel_api as kapi
 from syclone.kernel_api import AtomicRef, LocalAccessor, PrivateArray, group_barrier
 """
 

@@ -44,6 +44,7 @@ class Statements:
             self._own_atomic: 0.5,
             self._guarded_load: 1,
             self._exchange: 4,
+            self._group_function: 2,
             self._tree_sum: 0.7,
             self._local_atomic: 0.7,
             self._explicit_fault: 5,
@@ -345,6 +346,30 @@ class Statements:
             return [f"{result.name} = rotate(item, {tile.name}, {value}, {shift})"], scope.adding(result)
         lines, scope = self._reading(tile, scope)
         return [f"{tile.name}[{self.rng.choice(('lid', 'lid', 'size - 1 - lid'))}] = {value}", *lines], scope
+
+    def _group_function(self, scope):
+        if not scope.barriers or not (scope.convergent or self.values.risky(BarrierError, 0.5)):
+            return None
+        rng, kind = self.rng, self.rng.choice(("int", "int", "float", "uint32", "bool"))
+        party, value = rng.choice(("group", "item.get_sub_group()")), self.values.of(kind, scope)
+        member = f"{self.values.of('int', scope.uniform_part(), 1)} % {party}.get_local_linear_range()"
+        operators = {"bool": ("bit_or", "bit_xor"), "float": ("plus", "multiplies")}
+        operator = "kapi." + rng.choice(operators.get(kind, ("plus", "minimum", "maximum", "bit_xor")))
+        function, operand = rng.choice(
+            (
+                ("group_broadcast", member),
+                (
+                    "select_from_group",
+                    f"{self.values.of('int', scope, 1)} % {party}.get_local_linear_range()",
+                ),
+                (rng.choice(("shift_group_left", "shift_group_right")), rng.choice((1, 3, 16, "n"))),
+                ("permute_group_by_xor", rng.choice((1, 5, 16, "n"))),
+                ("reduce_over_group", operator),
+                ("inclusive_scan_over_group", operator),
+            )
+        )
+        result = Variable(self.name("v"), kind)
+        return [f"{result.name} = kapi.{function}({party}, {value}, {operand})"], scope.adding(result)
 
     def _tree_sum(self, scope):
         tile = self._free_tile(scope)

@@ -10,7 +10,12 @@ use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD};
 
 /// Also gives the claims on the new values, and puts the item's position first among each check's values.
 pub fn assume(program: &Program, facts: &Facts, item: ItemType) -> (Program, Vec<Claims>) {
-    let mut pass = Assumer { cx: Copier::new(program, Mode::Faithful), facts, item, claims: Vec::new() };
+    let mut pass = Assumer {
+        cx: Copier::new(program, Mode::Faithful),
+        facts,
+        item,
+        carrier: Carrier::new(&facts.claims),
+    };
     pass.cx.b.pin(facts.pinned.iter().map(|&(word, bits)| (Op::Word(word), bits)));
     for axis in 0..item.rank {
         let first = if item.grouped { LOCAL_RANGE_WORD } else { GLOBAL_RANGE_WORD };
@@ -18,22 +23,47 @@ pub fn assume(program: &Program, facts: &Facts, item: ItemType) -> (Program, Vec
             pass.cx.b.pin([(Op::Id(axis), 0)]);
         }
     }
-    for (value, _) in program.leaves() {
-        pass.carry(value);
-    }
     pass.block(&program.body);
-    let mut claims: Vec<_> = pass.claims.iter().map(|claims| claims.unwrap_or_default()).collect();
-    let program = pass.cx.b.finish(Vec::new());
-    claims.resize(program.values.len(), Claims::default());
-    (program, claims)
+    pass.carrier.finish(pass.cx)
+}
+
+/// Takes the claims on a program's values over to their copies.
+pub(super) struct Carrier<'a> {
+    old: &'a [Claims],
+    /// What holds of every old value that became this new one.
+    new: Vec<Option<Claims>>,
+}
+
+impl<'a> Carrier<'a> {
+    pub fn new(old: &'a [Claims]) -> Self {
+        Self { old, new: Vec::new() }
+    }
+
+    /// Follows the values of an instruction that has just been copied.
+    pub fn follow(&mut self, cx: &mut Copier<'_>, inst: &Inst) {
+        let params = if let Inst::Loop(repeat) = inst { &repeat.params[..] } else { &[] };
+        params.iter().chain(inst.results()).for_each(|&value| self.carry(cx, value));
+    }
+
+    pub fn finish(mut self, mut cx: Copier<'_>) -> (Program, Vec<Claims>) {
+        cx.old.leaves().for_each(|(value, _)| self.carry(&mut cx, value));
+        self.new.resize(cx.b.values.len(), None);
+        (cx.b.finish(Vec::new()), self.new.into_iter().map(Option::unwrap_or_default).collect())
+    }
+
+    fn carry(&mut self, cx: &mut Copier<'_>, old: Value) {
+        let (new, claims) = (cx.value(old), self.old[old.index()]);
+        self.new.resize(cx.b.values.len(), None);
+        let slot = &mut self.new[new.index()];
+        *slot = Some(slot.map_or(claims, |earlier| earlier & claims));
+    }
 }
 
 struct Assumer<'a> {
     cx: Copier<'a>,
     facts: &'a Facts,
     item: ItemType,
-    /// What holds of every old value that became this new one.
-    claims: Vec<Option<Claims>>,
+    carrier: Carrier<'a>,
 }
 
 impl<'a> Rewrite<'a> for Assumer<'a> {
@@ -58,11 +88,10 @@ impl<'a> Rewrite<'a> for Assumer<'a> {
                     .then_some(Claims::SHORT_TRIPS)
                     .or(shows(Claims::FINITE).then_some(u32::MAX));
                 self.copy_loop(repeat, max_trips, |_, cond| cond);
-                repeat.params.iter().for_each(|&param| self.carry(param));
             }
             Inst::Do(..) | Inst::If(_) | Inst::Scope(..) | Inst::Tile(..) => self.copy(inst),
         }
-        inst.results().iter().for_each(|&result| self.carry(result));
+        self.carrier.follow(&mut self.cx, inst);
     }
 }
 
@@ -91,12 +120,5 @@ impl Assumer<'_> {
 
     fn on(&self, old: Value) -> Claims {
         self.facts.claims[old.index()]
-    }
-
-    fn carry(&mut self, old: Value) {
-        let (new, claims) = (self.cx.value(old), self.on(old));
-        self.claims.resize(self.cx.b.values.len(), None);
-        let slot = &mut self.claims[new.index()];
-        *slot = Some(slot.map_or(claims, |earlier| earlier & claims));
     }
 }

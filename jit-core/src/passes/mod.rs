@@ -55,4 +55,4 @@ pub use unfuse::unfuse_in_divergent_loops;
 pub use unroll::unroll;
 pub use unwind::unwind;
 pub use widen::widen;
-pub use wrapping::{compares_wrapped_ids, open_with_effect};
+pub use wrapping::hide_wrapping;

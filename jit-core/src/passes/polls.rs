@@ -40,7 +40,7 @@ pub fn poll_status(program: &Program) -> Program {
     .run()
 }
 
-pub(super) fn read_stop_word(b: &mut Builder) -> Value {
+fn read_stop_word(b: &mut Builder) -> Value {
     let index = b.i64(2 * status::STOP as i64);
     let access = b.element(Mem::STATUS, index);
     let sync = Sync { scope: crate::ir::Scope::System, ..Sync::RELAXED };

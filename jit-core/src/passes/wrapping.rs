@@ -1,36 +1,89 @@
-//! Keeps Intel's compiler for CPUs from misreading a test on an id that has wrapped around.
+//! Hides from Intel's compiler for CPUs the formulas in the ids that may wrap around.
 //!
-//! It turns a kernel's opening `if id + offset < limit` into bounds on its loop over the items, as
-//! if the sum could not overflow. It leaves alone a kernel that opens with a side effect.
+//! It takes them not to: it turns `if id + offset < limit` into bounds on its loop over the items, and
+//! counts `float(id * factor)` up in floats. It leaves alone a formula that is xor-ed with a zero that it
+//! cannot see.
 
-use super::polls::read_stop_word;
-use crate::analysis::{self, Claims, Variance};
-use crate::ir::{Copier, Expr, Inst, Mode, Op, Program, Rewrite, Value};
+use super::assume::Carrier;
+use crate::ItemType;
+use crate::analysis::Claims;
+use crate::ir::{Copier, Expr, Inst, Mode, Op, Program, Rewrite, Value, copier_field};
+use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD};
 
-/// Whether a signed comparison looks at a formula in the ids that may wrap around.
-pub fn compares_wrapped_ids(program: &Program, claims: &[Claims]) -> bool {
-    let (variance, mut compared) = (Variance::hopeful(program, 0), Vec::new());
-    program.body.walk(&mut |inst| {
-        let &Inst::Let(value) = inst else { return };
-        let signed = program.expr(value).filter(|expr| matches!(expr.op, Op::SLt | Op::SLe));
-        compared.extend(signed.iter().flat_map(Expr::operands));
-    });
-    let formulas = analysis::slice(program, compared, |value| {
-        variance.follows_ids(value) && !variance.is_uniform(value)
-    });
-    let is_huge = |value: &Value| program.int(*value).is_some_and(|int| int.unsigned_abs() > 1 << 62);
-    let wraps = |expr: Expr| match expr.op {
-        Op::Trunc => !claims[expr.args[0].index()].has(Claims::FITS_I32),
-        _ => expr.operands().iter().any(is_huge),
-    };
-    (0..)
-        .map(Value)
-        .zip(formulas)
-        .any(|(value, is_formula)| is_formula && program.expr(value).is_some_and(wraps))
+/// Also gives the claims on the new values.
+pub fn hide_wrapping(program: &Program, claims: &[Claims], item: ItemType) -> (Program, Vec<Claims>) {
+    let mut kinds = vec![Kind::Other; program.values.len()];
+    for value in (0..).map(Value).take(kinds.len()) {
+        let Some(expr) = program.expr(value) else { continue };
+        let checked = if expr.op == Op::Trunc { expr.args[0] } else { value };
+        let fits = claims[checked.index()].has(Claims::FITS_I32) && program.ty(value).scalar.bytes() >= 4;
+        kinds[value.index()] = match expr.operands().iter().map(|operand| kinds[operand.index()]).max() {
+            _ if matches!(expr.op, Op::Id(_)) => Kind::Exact,
+            Some(Kind::Exact) if is_linear(expr.op) && !fits => Kind::Wraps,
+            Some(kind) if is_linear(expr.op) => kind,
+            _ => Kind::Other,
+        };
+    }
+    // No variant is built for this word's value, and it is never negative.
+    let word = if item.grouped { GLOBAL_RANGE_WORD } else { LOCAL_RANGE_WORD };
+    let mut pass =
+        Hider { cx: Copier::new(program, Mode::Faithful), kinds, word, carrier: Carrier::new(claims) };
+    pass.block(&program.body);
+    pass.carrier.finish(pass.cx)
 }
 
-pub fn open_with_effect(program: &Program) -> Program {
-    let mut cx = Copier::new(program, Mode::Trusting);
-    read_stop_word(&mut cx.b);
-    cx.run()
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Other,
+    /// A sum or a product of an id that is known to fit its type.
+    Exact,
+    Wraps,
+}
+
+struct Hider<'a> {
+    cx: Copier<'a>,
+    kinds: Vec<Kind>,
+    word: usize,
+    carrier: Carrier<'a>,
+}
+
+impl<'a> Rewrite<'a> for Hider<'a> {
+    copier_field!('a);
+
+    fn inst(&mut self, inst: &'a Inst) {
+        match inst {
+            &Inst::Let(value) if let Some(expr) = self.exposing(value) => {
+                let operands: Vec<_> = expr.operands().iter().map(|&operand| self.hidden(operand)).collect();
+                let new = self.cx.b.emit(expr.op, &operands, self.cx.old.ty(value));
+                self.cx.bind(value, new);
+            }
+            _ => self.copy(inst),
+        }
+        self.carrier.follow(&mut self.cx, inst);
+    }
+}
+
+impl Hider<'_> {
+    /// The operation that gives `value`, if it would show that an operand had wrapped.
+    fn exposing(&self, value: Value) -> Option<Expr> {
+        let is_blind = |op| is_linear(op) || matches!(op, Op::And | Op::Or | Op::Xor);
+        let wraps = |operand: &Value| self.kinds[operand.index()] == Kind::Wraps;
+        self.cx.old.expr(value).filter(|expr| !is_blind(expr.op) && expr.operands().iter().any(wraps))
+    }
+
+    fn hidden(&mut self, old: Value) -> Value {
+        let new = self.cx.value(old);
+        if self.kinds[old.index()] != Kind::Wraps {
+            return new;
+        }
+        let b = &mut self.cx.b;
+        let word = b.word(self.word);
+        let sign = b.with_constant(Op::AShr, word, 63);
+        let zero = b.cast(Op::Trunc, sign, b.ty(new));
+        b.binary(Op::Xor, new, zero)
+    }
+}
+
+fn is_linear(op: Op) -> bool {
+    matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Trunc)
 }
