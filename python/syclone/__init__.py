@@ -14,7 +14,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from syclone import errors, kernel_api
-from syclone._arrays import asarray, empty, from_dlpack, full, ones, zeros
 from syclone._dpjit import dpjit, prange
 from syclone._kernel import device_func, kernel
 from syclone._native import (
@@ -23,9 +22,15 @@ from syclone._native import (
     NdRange,
     Range,
     __version__,
+    asarray,
     asnumpy,
     call_kernel,
     call_kernel_async,
+    empty,
+    from_dlpack,
+    full,
+    ones,
+    zeros,
 )
 from syclone._profile import profile
 from syclone._types import (

@@ -491,7 +491,6 @@ class Array:
 
     It is a container: it has views and assignment, and leaves arithmetic to kernels.
     """
-    def __new__(cls, shape: list[int], dtype: np.dtype[Any], usm_type: str, queue: SyclQueue) -> Self: ...
     @property
     def shape(self) -> tuple[int, ...]:
         """The extent of each dimension."""
@@ -548,6 +547,77 @@ class Array:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any: ...
+
+_Shape: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+
+def empty(
+    shape: _Shape,
+    dtype: Any = None,
+    *,
+    order: str = "C",
+    device: Any = None,
+    usm_type: str | None = None,
+    sycl_queue: Any = None,
+) -> Array:
+    """An uninitialised array. The default dtype is float64, or float32 on a device without fp64.
+
+    `device` is a filter string, a device or a queue, ours or dpctl's. With neither `device` nor
+    `sycl_queue`, the array goes to the device of `SYCLONE_DEVICE`, or else to `native_cpu`.
+    """
+
+def full(
+    shape: _Shape,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    order: str = "C",
+    device: Any = None,
+    usm_type: str | None = None,
+    sycl_queue: Any = None,
+) -> Array:
+    """An array filled with `fill_value`, whose type is the default dtype."""
+
+def zeros(
+    shape: _Shape,
+    dtype: Any = None,
+    *,
+    order: str = "C",
+    device: Any = None,
+    usm_type: str | None = None,
+    sycl_queue: Any = None,
+) -> Array:
+    """An array of zeros, with the default dtype of `empty`."""
+
+def ones(
+    shape: _Shape,
+    dtype: Any = None,
+    *,
+    order: str = "C",
+    device: Any = None,
+    usm_type: str | None = None,
+    sycl_queue: Any = None,
+) -> Array:
+    """An array of ones, with the default dtype of `empty`."""
+
+def asarray(
+    a: Any,
+    dtype: Any = None,
+    *,
+    order: str = "K",
+    copy: bool | None = None,
+    device: Any = None,
+    usm_type: str | None = None,
+    sycl_queue: Any = None,
+) -> Array:
+    """`a` as a syclone array.
+
+    Host data is copied. An array on a device, ours or another library's, stays on its queue and
+    shares its memory, unless the other arguments ask for something else. `order="K"` keeps Fortran
+    order, and makes any other layout that it copies C-ordered.
+    """
+
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
+    """A syclone array that shares the memory of `x`. Host memory is on `native_cpu`."""
 
 def share(object: Any) -> Array | None:
     """A syclone array over the memory of any other array, or `None` if `object` is not one."""

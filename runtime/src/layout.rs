@@ -45,7 +45,18 @@ impl Layout<'_> {
 
     /// Whether the elements are adjacent and in C order.
     pub fn is_c_contiguous(&self) -> bool {
-        self.is_empty() || self.runs().count() == 1
+        self.is_packed(self.dimensions().rev())
+    }
+
+    /// Whether the elements are adjacent and in Fortran order.
+    pub fn is_f_contiguous(&self) -> bool {
+        self.is_packed(self.dimensions())
+    }
+
+    /// Whether it is cheap to give a device one command for each run of adjacent elements.
+    pub fn has_few_runs(&self) -> bool {
+        const FEW: usize = 8;
+        self.is_empty() || self.runs().count() <= FEW
     }
 
     /// The elements of a non-empty array, in C order.
@@ -62,7 +73,12 @@ impl Layout<'_> {
         Runs::new(self.span().start, dimensions, self.item_size)
     }
 
-    fn dimensions(&self) -> impl Iterator<Item = (i64, i64)> {
+    fn is_packed(&self, mut fastest_first: impl Iterator<Item = (i64, i64)>) -> bool {
+        let grow = |size, (extent, stride)| (stride == size).then(|| size * extent);
+        self.is_empty() || fastest_first.try_fold(self.item_size as i64, grow).is_some()
+    }
+
+    fn dimensions(&self) -> impl DoubleEndedIterator<Item = (i64, i64)> {
         self.shape.iter().copied().zip(self.strides.iter().copied()).filter(|&(extent, _)| extent != 1)
     }
 }
@@ -80,22 +96,18 @@ impl Runs {
         self.outer.iter().map(|&(extent, _)| extent as usize).product()
     }
 
-    /// Where each run starts.
+    /// Where each run starts. `for_each` on this is a tight loop.
     pub fn addresses(&self) -> impl Iterator<Item = usize> {
-        let mut index = SmallVec::<[i64; 4]>::from_elem(0, self.outer.len());
-        let mut next = self.address;
-        (0..self.count()).map(move |_| {
-            let current = next;
-            for (position, &(extent, stride)) in index.iter_mut().zip(&self.outer).rev() {
-                *position += 1;
-                next = next.wrapping_add_signed(stride as isize);
-                if *position < extent {
-                    break;
-                }
-                *position = 0;
-                next = next.wrapping_add_signed(-(extent * stride) as isize);
-            }
-            current
+        let (&(columns, step), outer) = self.outer.split_last().unwrap_or((&(1, 0), &[]));
+        let start_of = move |row: usize| {
+            let descend = |(row, address): (i64, usize), &(extent, stride): &(i64, i64)| {
+                (row / extent, address.wrapping_add_signed((row % extent * stride) as isize))
+            };
+            outer.iter().rev().fold((row as i64, self.address), descend).1
+        };
+        let rows = (0..self.count() / columns as usize).map(start_of);
+        rows.flat_map(move |start| {
+            (0..columns).map(move |column| start.wrapping_add_signed((column * step) as isize))
         })
     }
 }

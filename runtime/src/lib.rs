@@ -19,6 +19,7 @@ mod kernel;
 mod layout;
 mod ledger;
 mod memory;
+mod pages;
 mod platform;
 mod program;
 mod queue;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::driver::Object;
-use crate::{Aspect, Error, Queue, Result, collect_finished};
+use crate::pages::ask_for_huge_pages;
+use crate::{Aspect, DeviceType, Error, Queue, Result, collect_finished};
 
 /// An allocation, uninitialised at first, which is freed with its last handle.
 #[derive(Clone)]
@@ -56,6 +57,9 @@ impl Memory {
         // Finished launches may be the last owners of other allocations.
         collect_finished();
         let (base, allocation) = driver.allocate(queue.target(), kind, padded, Self::ALIGNMENT)?;
+        if device.info().device_type == DeviceType::Cpu {
+            ask_for_huge_pages(base, padded);
+        }
         let address = base.next_multiple_of(alignment);
         Ok(Self(Arc::new(Inner { address, bytes, kind, queue: queue.clone(), allocation: Some(allocation) })))
     }

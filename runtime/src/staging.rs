@@ -2,11 +2,9 @@
 
 use std::ops::Range;
 use std::ptr;
-use std::sync::Mutex;
 
-use crate::fork::PerProcess;
 use crate::layout::Runs;
-use crate::{Error, Interrupt, Layout, Memory, Queue, Result, UsmKind, lock};
+use crate::{Error, Interrupt, Layout, Memory, Queue, Result, UsmKind};
 
 /// A host array that a kernel on another device takes.
 #[derive(Clone, Copy, Debug)]
@@ -94,10 +92,9 @@ impl Staging {
             }
             // SAFETY: the span was staged at `device`.
             let copy = unsafe { fetch(&self.queue, *device..device + host.len()) }?;
-            for address in runs.addresses() {
-                // SAFETY: the run is part of the array, and so of its span.
-                unsafe { copy_run(address, copy.as_ptr() as usize + (address - host.start), runs.length) };
-            }
+            let base = copy.as_ptr() as usize;
+            // SAFETY: each run is part of the array, and so of its span.
+            runs.addresses().for_each(|to| unsafe { copy_run(to, base + (to - host.start), runs.length) });
         }
         Ok(())
     }
@@ -113,53 +110,37 @@ pub unsafe fn download(queue: &Queue, from: &Layout<'_>, to: usize, interrupt: I
         return Ok(());
     }
     let (runs, span) = (from.runs(), from.span());
-    let pairs = runs.addresses().zip((to..).step_by(runs.length));
+    let places = (to..).step_by(runs.length);
     // SAFETY: every run lies in the span, and `to` has room for all the runs.
     unsafe {
-        if copies_run_by_run(&runs, &span) {
-            return { pairs }.try_for_each(|(from, to)| queue.memcpy(to, from, runs.length, interrupt));
+        if from.has_few_runs() {
+            return runs
+                .addresses()
+                .zip(places)
+                .try_for_each(|(from, to)| queue.memcpy(to, from, runs.length, interrupt));
         }
-        let copy = if queue.device().is_native_cpu() { None } else { Some(fetch(queue, span.clone())?) };
-        let base = copy.as_ref().map_or(span.start, |copy| copy.as_ptr() as usize);
-        pairs.for_each(|(from, to)| copy_run(to, base + (from - span.start), runs.length));
+        let copy = fetch(queue, span.clone())?;
+        let base = copy.as_ptr() as usize;
+        runs.addresses()
+            .zip(places)
+            .for_each(|(from, to)| copy_run(to, base + (from - span.start), runs.length));
     }
     Ok(())
 }
 
-/// Copies adjacent elements at `from` on the host to a device array, in C order.
+/// Copies adjacent elements at `from` on the host to a device array, in C order, with a command for each run.
 ///
 /// # Safety
 /// `to` lies in one allocation of the queue's context, and `from` holds as many elements, elsewhere.
 pub unsafe fn upload(queue: &Queue, to: &Layout<'_>, from: usize, interrupt: Interrupt<'_>) -> Result<()> {
-    /// Keeps two threads from writing back each other's stale gaps.
-    static PATCHING: PerProcess<Mutex<()>> = PerProcess::new();
     queue.wait(interrupt)?;
     if to.is_empty() {
         return Ok(());
     }
-    let (runs, span) = (to.runs(), to.span());
-    let pairs = runs.addresses().zip((from..).step_by(runs.length));
-    // SAFETY: every run lies in the span, and `from` holds all the runs.
-    unsafe {
-        if queue.device().is_native_cpu() {
-            pairs.for_each(|(to, from)| copy_run(to, from, runs.length));
-            return Ok(());
-        }
-        if copies_run_by_run(&runs, &span) {
-            return { pairs }.try_for_each(|(to, from)| queue.memcpy(to, from, runs.length, interrupt));
-        }
-        let _patching = lock(PATCHING.get());
-        let mut copy = fetch(queue, span.clone())?;
-        let base = copy.as_mut_ptr() as usize;
-        pairs.for_each(|(to, from)| copy_run(base + (to - span.start), from, runs.length));
-        queue.copy_unordered(span.start, base, span.len())
-    }
-}
-
-/// Whether a command for each run is about as cheap as moving the whole span.
-fn copies_run_by_run(runs: &Runs, span: &Range<usize>) -> bool {
-    const BYTES_PER_COMMAND: usize = 64 << 10;
-    runs.count() <= 16 + span.len() / BYTES_PER_COMMAND
+    let runs = to.runs();
+    let mut pairs = runs.addresses().zip((from..).step_by(runs.length));
+    // SAFETY: every run lies in the allocation, and `from` holds all the runs.
+    pairs.try_for_each(|(to, from)| unsafe { queue.memcpy(to, from, runs.length, interrupt) })
 }
 
 /// # Safety
@@ -183,6 +164,8 @@ unsafe fn copy_run(to: usize, from: usize, bytes: usize) {
     // SAFETY: the caller's contract. A constant length compiles to one move instead of a call.
     unsafe {
         match bytes {
+            1 => ptr::copy_nonoverlapping(from, to, 1),
+            2 => ptr::copy_nonoverlapping(from, to, 2),
             4 => ptr::copy_nonoverlapping(from, to, 4),
             8 => ptr::copy_nonoverlapping(from, to, 8),
             _ => ptr::copy_nonoverlapping(from, to, bytes),

@@ -1,8 +1,10 @@
 """syclone arrays, against NumPy."""
 
 import gc
+import itertools
 import pickle
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -17,6 +19,11 @@ KEYS = [
     s[1], s[-1, 2], s[...], s[..., 0], s[::2], s[:, ::-1], s[1:, 3:0:-2, ::3], s[None, 2, :, None], s[5:2],
     s[:, :, ::2], s[:: 2**62], s[-100:100], s[1, 2, 3, ...], s[np.int8(2)], (),
 ]  # fmt: skip
+
+
+@sy.kernel
+def increment(item, a):
+    a[item.get_id(0)] += 1
 
 
 def check(array, expected):
@@ -63,6 +70,42 @@ def test_views_and_assignment(queue, key):
         check(array, host)
 
 
+@pytest.mark.parametrize("dtype", ["?", "f2", "c16"])
+def test_strided_copies_between_large_views_keep_every_bit(queue, dtype):
+    bits = np.random.default_rng(0).integers(0, 2 if dtype == "?" else 256, (6, 50, 40, 16), "u1")
+    host = bits.view(dtype)
+    array = sy.asarray(host, sycl_queue=queue)
+    for target, source in [
+        (s[::2, :, ::-3], s[1::2, ::-1, ::3]),
+        (s[:, 1:], s[:, :-1]),
+        (s[...], s[None, 0, 0]),
+    ]:
+        host[target], array[target] = host[source].copy(), array[source]
+        assert sy.asnumpy(array[:, ::3, 1::2]).tobytes() == host[:, ::3, 1::2].tobytes()
+    assert sy.asnumpy(array).tobytes() == host.tobytes()
+    with pytest.raises(ValueError, match="broadcast"):
+        array[:, ::2] = array[:, ::3]
+
+
+def test_assignment_writes_nothing_between_the_elements(queue):
+    array = sy.zeros(200_000, "i4", sycl_queue=queue, usm_type="shared")
+    other = sy.runtime.SyclQueue(queue.sycl_device)
+
+    def count_up(view):
+        for count in range(30):
+            assert (sy.asnumpy(view) == count).all()
+            view[...] = count + 1
+
+    with ThreadPoolExecutor() as pool:
+        counting = pool.submit(count_up, array[::2])
+        rounds = 0
+        while not counting.done():
+            increment[100_000](array[1::2], queue=other)
+            rounds += 1
+    counting.result()
+    check(array, np.tile(np.int32([30, rounds]), 100_000))
+
+
 def test_a_full_index_gives_a_scalar(queue):
     array = sy.asarray(np.eye(2, dtype="f4"), sycl_queue=queue)
     array[0, -1] = 5
@@ -99,6 +142,7 @@ def test_asarray_copies_only_when_it_must(queue):
         (lambda: sy.empty((2**40, 2**40)), "too large"),
         (lambda: sy.empty(1, usm_type="global"), "usm_type is"),
         (lambda: sy.empty(1, order="X"), "order is"),
+        (lambda: sy.empty(itertools.repeat(1)), "at most 64 dimensions"),
         (lambda: sy.empty(1, "U3"), "arrays of <U3"),
         (lambda: sy.asarray([None]), "arrays of object"),
         (lambda: sy.asarray(np.ma.array([1, 2], mask=[0, 1])), "masked"),

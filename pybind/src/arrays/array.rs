@@ -10,7 +10,7 @@ use runtime::{Device, DriverKind, Memory, Queue, UsmKind};
 
 use super::dlpack::{self, Place};
 use super::transfer::{assign, download};
-use super::{ArrayView, contiguous_strides, cuda, host, index, interfaces, usm_kind};
+use super::{ArrayView, contiguous_strides, cuda, index, interfaces, usm_kind};
 use crate::errors::InvalidValueError;
 use crate::kernel::dtype::to_numpy;
 use crate::once::intern;
@@ -83,16 +83,6 @@ impl Array {
 
 #[pymethods]
 impl Array {
-    #[new]
-    fn new(
-        shape: Vec<i64>,
-        dtype: &Bound<'_, PyArrayDescr>,
-        usm_type: &str,
-        queue: &SyclQueue,
-    ) -> PyResult<Self> {
-        Self::allocate(dtype.py(), &queue.0, usm_kind(usm_type)?, host::element_type(dtype)?, &shape, None)
-    }
-
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, &self.view.shape)
@@ -121,7 +111,7 @@ impl Array {
     }
 
     #[getter]
-    fn size(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         self.view.shape.iter().product::<i64>() as usize
     }
 
@@ -136,7 +126,7 @@ impl Array {
     }
 
     #[getter(T)]
-    fn transposed(&self, py: Python<'_>) -> Self {
+    pub(super) fn transposed(&self, py: Python<'_>) -> Self {
         Self { view: self.view.transposed(py), kind: self.kind }
     }
 
@@ -182,13 +172,13 @@ impl Array {
     /// A view, or a NumPy scalar for a full index.
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         match index::select(&self.view, key)? {
-            (element, true) => download(key.py(), &element)?.get_item(()),
+            (element, true) => download(key.py(), &element)?.as_any().get_item(()),
             (view, false) => Self { view, kind: self.kind }.into_bound_py_any(key.py()),
         }
     }
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
-        assign(&index::select(&self.view, key)?.0, value)
+        assign(&Self { view: index::select(&self.view, key)?.0, kind: self.kind }, value)
     }
 
     /// A copy on the host.
@@ -236,7 +226,7 @@ impl Array {
         let queue =
             if moves { blocking(py, |_| Device::native_cpu().default_queue())? } else { array.queue() };
         let duplicate = Self::allocate(py, queue, array.kind, array.view.dtype, &array.view.shape, None)?;
-        assign(&duplicate.view, this)?;
+        assign(&duplicate, this)?;
         dlpack::export(py, &duplicate, max_version)
     }
 
@@ -263,14 +253,14 @@ impl Array {
     }
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<Py<PyAny>> {
-        Ok(this.py().import("syclone._arrays")?.call_method1("describe", (this,))?.unbind())
+        Ok(this.py().import("syclone._describe")?.call_method1("describe", (this,))?.unbind())
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyAny>,))> {
         let options = [("device", self.queue().device().to_string()), ("usm_type", self.kind.to_string())];
-        let asarray = py.import("syclone._arrays")?.getattr("asarray")?;
+        let asarray = py.import("syclone")?.getattr("asarray")?;
         let rebuild =
             py.import("functools")?.call_method("partial", (asarray,), Some(&options.into_py_dict(py)?))?;
-        Ok((rebuild, (download(py, &self.view)?,)))
+        Ok((rebuild, (download(py, &self.view)?.into_any(),)))
     }
 }

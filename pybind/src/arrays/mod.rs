@@ -1,11 +1,14 @@
 //! Arrays: reading anyone's, and syclone's own.
 
 mod array;
+mod construct;
 mod cuda;
 mod dlpack;
 mod host;
 mod index;
 mod interfaces;
+mod overlap;
+mod strided;
 mod transfer;
 
 use jit_core::DType;
@@ -42,6 +45,12 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     // This loads NumPy's C API now, as a fork could catch it being loaded later.
     numpy::dtype::<f64>(module.py());
     module.add_class::<Array>()?;
+    module.add_function(wrap_pyfunction!(construct::empty, module)?)?;
+    module.add_function(wrap_pyfunction!(construct::full, module)?)?;
+    module.add_function(wrap_pyfunction!(construct::zeros, module)?)?;
+    module.add_function(wrap_pyfunction!(construct::ones, module)?)?;
+    module.add_function(wrap_pyfunction!(construct::asarray, module)?)?;
+    module.add_function(wrap_pyfunction!(construct::from_dlpack, module)?)?;
     module.add_function(wrap_pyfunction!(array::share, module)?)?;
     module.add_function(wrap_pyfunction!(transfer::asnumpy, module)?)
 }
@@ -75,7 +84,7 @@ pub fn bytes(object: &Bound<'_, PyAny>, count: usize) -> PyResult<ArrayView> {
             }
         },
     };
-    if !view.layout().is_c_contiguous() && !view.transposed(object.py()).layout().is_c_contiguous() {
+    if !view.layout().is_c_contiguous() && !view.layout().is_f_contiguous() {
         return Err(InvalidValueError::new_err("only a contiguous array can be copied as bytes"));
     }
     let bytes = view.spanned_bytes();
@@ -149,6 +158,11 @@ impl ArrayView {
             strides: smallvec![1],
             ..self
         }
+    }
+
+    /// Whether it is contiguous in Fortran order only.
+    fn is_fortran(&self) -> bool {
+        self.layout().is_f_contiguous() && !self.layout().is_c_contiguous()
     }
 
     fn transposed(&self, py: Python<'_>) -> Self {

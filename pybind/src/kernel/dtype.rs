@@ -3,8 +3,10 @@
 use jit_core::DType;
 use numpy::PyArrayDescr;
 use pyo3::prelude::*;
+use strum::EnumCount;
 
 use crate::arrays;
+use crate::once::Once;
 
 /// The element type that `np.dtype(value)` names, if kernels have it.
 pub fn extract(value: &Bound<'_, PyAny>) -> Option<DType> {
@@ -16,5 +18,7 @@ pub fn extract(value: &Bound<'_, PyAny>) -> Option<DType> {
 }
 
 pub fn to_numpy(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
-    PyArrayDescr::new(py, <&str>::from(dtype))
+    static KNOWN: [Once<Py<PyArrayDescr>>; DType::COUNT] = [const { Once::new() }; DType::COUNT];
+    let parse = || PyArrayDescr::new(py, <&str>::from(dtype)).map(Bound::unbind);
+    Ok(KNOWN[dtype as usize].get_or_try_init(py, parse)?.bind(py).clone())
 }

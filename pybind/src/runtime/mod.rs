@@ -22,7 +22,7 @@ pub use self::context::SyclContext;
 pub use self::device::SyclDevice;
 pub use self::event::{SyclEvent, events_from};
 pub use self::memory::Memory;
-pub use self::queue::{SyclQueue, queue_from, select_queue};
+pub use self::queue::{SyclQueue, queue_from, queue_or_default, select_queue};
 use crate::errors::{
     DeviceError, InvalidValueError, LaunchError, SyclDeviceCreationError, SyclProgramCompilationError,
     USMAllocationError,

@@ -46,9 +46,13 @@ pub fn select_queue(
     device: Option<&Bound<'_, PyAny>>,
     queue: Option<&Bound<'_, PyAny>>,
 ) -> PyResult<SyclQueue> {
+    queue_or_default(py, queue_from(device, queue)?).map(SyclQueue)
+}
+
+pub fn queue_or_default(py: Python<'_>, queue: Option<Queue>) -> PyResult<Queue> {
     let default =
         || device::from_environment().unwrap_or_else(|| Ok(Device::native_cpu()))?.default_queue().cloned();
-    queue_from(device, queue)?.map_or_else(|| blocking(py, |_| default()), Ok).map(SyclQueue)
+    queue.map_or_else(|| blocking(py, |_| default()), Ok)
 }
 
 /// Our handle for a queue of ours or dpctl's.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from syclone import _arrays
+from syclone import _native
 
 _CLASSES = {"numpy": "ndarray", "syclone": "Array", "dpnp": "ndarray", "cupy": "ndarray", "torch": "Tensor"}
 # A result has the first of these that an operand has, as in dpnp.
@@ -43,8 +43,7 @@ def empty(
         with first.device:
             return module.empty(shape, dtype, order)
     usm_type = min((array.usm_type for array in arrays), key=_USM_TYPES.index)
-    make = _arrays.empty if library == "syclone" else module.empty
-    return make(shape, dtype=dtype, order=order, usm_type=usm_type, sycl_queue=first.sycl_queue)
+    return module.empty(shape, dtype=dtype, order=order, usm_type=usm_type, sycl_queue=first.sycl_queue)
 
 
 def total(library: str, arrays: Sequence[Any], value: np.generic) -> Any:
@@ -61,7 +60,7 @@ def duplicate(value: Any) -> Any:
     kind: type = type(value)
     library = "numpy" if isinstance(value, np.ndarray) else library_of(kind)
     if library == "syclone":
-        return _arrays.asarray(value, copy=True)
+        return _native.asarray(value, copy=True)
     if library == "torch":
         return value.clone()
     return value if library is None else value.copy(order="K")

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from syclone._arrays import asarray
 from syclone._kernel import Kernel, device_func
-from syclone._native import Array, NdRange, SyclDevice, call_kernel, select_queue, share
+from syclone._native import Array, NdRange, SyclDevice, asarray, call_kernel, empty, select_queue, share
 from syclone.errors import InvalidValueError
 
 
@@ -60,7 +59,7 @@ class Place:
     def empty(self, length: int, dtype: Any) -> Any:
         if self._queue is None:
             return np.empty(length, dtype)
-        return Array([length], np.dtype(dtype), "device", self._queue)
+        return empty(length, dtype, sycl_queue=self._queue)
 
     def bring(self, a: Any) -> Any:
         """`a`, copied here if it is a NumPy array and this is a device."""

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from syclone import kernel_api as kapi
-from syclone._arrays import asarray
 from syclone._kernel import device_func, kernel
-from syclone._native import Literal, asnumpy, share
+from syclone._native import Literal, asarray, asnumpy, share
 from syclone.algorithms._place import Place, launch, part_of, parts, require_real, sweep, vector
 from syclone.errors import InvalidValueError
 

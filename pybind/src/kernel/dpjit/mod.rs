@@ -3,7 +3,6 @@
 
 mod expression_site;
 mod loop_site;
-mod overlap;
 mod partials;
 mod plans;
 

@@ -1,0 +1,46 @@
+//! Copies between strided views on one device, with the kernel in `syclone._copying`.
+
+use jit_core::{DType, Kind};
+use outline::{Grid, Strided};
+use pyo3::prelude::*;
+use runtime::Queue;
+
+use super::{Array, ArrayView};
+use crate::once::Once;
+use crate::runtime::SyclQueue;
+
+pub(super) fn is_possible(queue: &Queue) -> bool {
+    queue.device().info().code_format.is_some()
+}
+
+/// Whether NumPy would assign an array of shape `from` to one of shape `to`.
+pub(super) fn broadcasts(from: &[i64], to: &[i64]) -> bool {
+    let extents = to.iter().rev().chain(std::iter::repeat(&1));
+    from.iter().rev().zip(extents).all(|(from, to)| from == to || *from == 1)
+}
+
+/// `from` has the dtype of `to`, broadcasts to its shape, and does not overlap it.
+pub(super) fn copy(py: Python<'_>, to: &Array, from: &ArrayView) -> PyResult<()> {
+    static COPY: Once<Py<PyAny>> = Once::new();
+    // The elements travel as unsigned integers, so that every bit arrives, and a device needs no fp64 or fp16.
+    let size = to.view.dtype.component().size();
+    let word = DType::new(Kind::Unsigned, size).expect("each component has the size of an integer");
+    let in_words = |view: &ArrayView| {
+        let mut view = view.clone_ref(py);
+        view.shape.push((view.dtype.size() / size) as i64);
+        view.strides.push(size as i64);
+        view
+    };
+    let views = [in_words(from), in_words(&to.view)];
+    let strided = views.each_ref().map(|view| Strided { shape: &view.shape, strides: &view.strides });
+    let grid = Grid::new(&views[1].shape, &strided);
+    let [source, target] = [0, 1].map(|number| {
+        let strides = grid.strides.iter().map(|strides| strides[number]).collect();
+        let view =
+            ArrayView { dtype: word, shape: grid.shape.clone(), strides, ..views[number].clone_ref(py) };
+        Array { view, kind: to.kind }
+    });
+    COPY.import(py, "syclone._copying", "copy")?
+        .call1((target, source, SyclQueue(to.queue().clone())))
+        .map(drop)
+}
