@@ -2,7 +2,9 @@
 
 import gc
 import inspect
+import math
 import pickle
+import sys
 import traceback
 import weakref
 
@@ -133,3 +135,55 @@ def test_no_array_outlives_a_call():
     del a
     gc.collect()
     assert alive() is None
+
+
+def test_arithmetic_on_numbers_calls_no_site():
+    def f(values, scale):
+        total, seen = 0, {"sum": 0.0}
+        for i in range(1, len(values)):
+            total += i * i % 7 - math.sqrt(i)
+            seen["sum"] += abs(values[i] * values[i - 1]) + scale
+            values[i] *= -scale
+        return total, seen["sum"]
+
+    decorated, frames = sy.dpjit(f), []
+    check(f, numbers(9, np.float32), 2, kernels=0)
+    decorated([1], 2)
+    # A site that is given numbers runs the expression as a function of its own.
+    sys.setprofile(lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_name))
+    try:
+        decorated([1, 2.5, 3j], 2)
+    finally:
+        sys.setprofile(None)
+    assert frames.count("f") == 1
+
+
+@pytest.mark.parametrize("make", [int, lambda n: np.full(3, n)], ids=["numbers", "arrays"])
+def test_operands_are_evaluated_once_and_in_order(make):
+    def f():
+        log, x = [], make(1)
+
+        def step(n):
+            nonlocal x
+            log.append(n)
+            x = make(n)
+            return x
+
+        first: list[int] | None = x + step(2)
+        y = make(5)
+        second = y * (y := step(3))
+        x += step(4)
+        items = [make(0), make(0)]
+        items[len(log) - 3] -= step(6)
+        return first, second, x, y, items, [k + step(k) for k in range(len(items) + 0 * log[0])], log
+
+    assert_same(sy.dpjit(f)(), f())
+
+
+def test_an_operand_is_dropped_with_its_statement():
+    @sy.dpjit
+    def f(boxes):
+        alive = weakref.ref(boxes[0])
+        return (boxes.pop() + 1)[0], alive()
+
+    assert f([np.zeros(2)]) == (1, None)

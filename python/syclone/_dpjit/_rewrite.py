@@ -8,9 +8,7 @@ import warnings
 from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from syclone._dpjit import _loops
+from syclone._dpjit import _loops, _numbers
 from syclone._dpjit._fusing import Expression
 from syclone._dpjit._scope import Scope
 from syclone._dpjit._trees import (
@@ -29,12 +27,7 @@ from syclone._native import ExpressionSite, LoopPlan, LoopSite, plan_expression,
 from syclone._source import Source, source_of
 from syclone.errors import PerformanceWarning, TypingError
 
-_HELPERS = {
-    "range": range,
-    "Exception": Exception,
-    "type": type,
-    "numbers": frozenset({int, float, np.float64}),
-}
+_HELPERS = {"range": range, "Exception": Exception, **_numbers.HELPERS}
 
 
 class Part(NamedTuple):
@@ -82,6 +75,8 @@ class _Rewriter(ast.NodeTransformer):
         self._scope = Scope(function, self._parse(), source)
         self._values: dict[str, object] = dict(_HELPERS)
         self._parts: list[Part] = []
+        self._numbers = _numbers.Numbers(self._parse(), self._scope)
+        self._is_in_comprehension = False
         self._is_in_kernel = False
         """Whether this code is the stand-in for a kernel, in which any `prange` is a plain loop."""
 
@@ -100,9 +95,18 @@ class _Rewriter(ast.NodeTransformer):
             return node
         if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call):
             return self._value(node)
+        if isinstance(node, ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp):
+            was_inside, self._is_in_comprehension = self._is_in_comprehension, True
+            self.generic_visit(node)
+            self._is_in_comprehension = was_inside
+            return node
         return super().visit(node)
 
     def visit_Slice(self, node: ast.Slice) -> ast.AST:
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        node.value = node.value and self.visit(node.value)
         return node
 
     def visit_For(self, node: ast.For) -> Any:
@@ -138,12 +142,13 @@ class _Rewriter(ast.NodeTransformer):
             return self.generic_visit(node)
         count = len(operands)
         python = template(f"x{count}[x{count + 1}] = VALUE", node, VALUE=self._unfused(tree, count))
-        call = self._site("store", tree, [*operands, target.value, target.slice], python, node)
+        operands += [target.value, target.slice]
+        call = self._call(self._site("store", tree, operands, python, node), operands, node)
         return ast.copy_location(ast.Expr(call), node)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         target: Any = node.target
-        if isinstance(node.op, ast.MatMult):
+        if isinstance(node.op, ast.MatMult) or all(map(self._numbers.is_certain, (target, node.value))):
             return self.generic_visit(node)
         # The target's parts are evaluated once, before the value.
         fields = {ast.Attribute: ["value"], ast.Subscript: ["value", "slice"]}.get(type(target), [])
@@ -160,14 +165,21 @@ class _Rewriter(ast.NodeTransformer):
         python[0].op = node.op
         whole = ast.copy_location(ast.BinOp(name("x0", target), node.op, tree), node)
         operands = [loaded(target), *operands]
-        plain, test = clone(node), _are_numbers(operands, node)
-        update = ast.copy_location(
-            ast.Assign([target], self._site("update", whole, operands, python, node)), node
+        site = self._site("update", whole, operands, python, node)
+        guard = self._numbers.guard(whole, operands, self.visit)
+        update = template(
+            """
+            if TEST: PLAIN
+            else: TARGET = CALL
+            """,
+            node,
+            TEST=guard.test,
+            PLAIN=guard.update(node, tree),
+            TARGET=clone(target),
+            CALL=guard.call(site),
         )
-        if test is not None:
-            return ast.copy_location(ast.If(test, [plain], [update]), node)
         after = template(f"del {', '.join(temporaries)}", node) if fields else []
-        return [*before, update, *after]
+        return [*before, *update, *after]
 
     def _parse(self) -> ast.FunctionDef:
         node: Any = self._source.parse()
@@ -229,16 +241,22 @@ class _Rewriter(ast.NodeTransformer):
     def _value(self, node: ast.expr) -> ast.AST:
         if isinstance(node, ast.Call) and not self._scope.callee(node) and (node.args or node.keywords):
             return self.generic_visit(node)
+        if self._numbers.is_certain(node):
+            return self.generic_visit(node)
         tree, operands, closing = self._plan(node, 0)
         if not operands or operands[0] is node:
             return self.generic_visit(node)
         python = template("return VALUE", node, VALUE=tree)
-        if closing is None:
-            plain, test = clone(node), _are_numbers(operands, node)
-            site = self._site("value", tree, operands, python, node)
-            return site if test is None else ast.copy_location(ast.IfExp(test, plain, site), node)
-        call: Any = tree
-        return self._site(closing, call.args[0] if call.args else call.func.value, operands, python, node)
+        if closing is not None:
+            call: Any = tree
+            inner = call.args[0] if call.args else call.func.value
+            return self._call(self._site(closing, inner, operands, python, node), operands, node)
+        site = self._site("value", tree, operands, python, node)
+        # A comprehension cannot have variables of its own to hold the operands.
+        if self._is_in_comprehension and not all(isinstance(each, ast.Name) for each in operands):
+            return self._call(site, operands, node)
+        guard = self._numbers.guard(tree, operands, self.visit)
+        return ast.copy_location(ast.IfExp(guard.test, guard.plain(tree), guard.call(site)), node)
 
     def _plan(self, node: ast.expr, first: int) -> tuple[ast.expr, list[ast.expr], str | None]:
         """`node` with names for its operands, which count from `first`; those; and any closing ufunc."""
@@ -255,12 +273,13 @@ class _Rewriter(ast.NodeTransformer):
         operands: list[ast.expr] = [name(f"x{n}", tree) for n in range(first + count)]
         # An update's target keeps its place among the operands, but takes no part.
         operands[:first] = [expression("0", tree)] * first
-        return self._site("value", tree, operands, template("return VALUE", tree, VALUE=tree), tree)
+        python = template("return VALUE", tree, VALUE=tree)
+        return self._call(self._site("value", tree, operands, python, tree), operands, tree)
 
     def _site(
         self, form: str, tree: ast.expr, operands: list[ast.expr], python: list[ast.stmt], at: ast.AST
-    ) -> ast.expr:
-        """Makes a site, and returns a call of it. `python` is the body of the function that it falls back on."""
+    ) -> str:
+        """Makes a site, and returns its name. `python` is the body of the function that it falls back on."""
         parameters = [f"x{n}" for n in range(len(operands))]
         calls = [node.func for part in python for node in ast.walk(part) if isinstance(node, ast.Call)]
         calls += [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
@@ -273,17 +292,10 @@ class _Rewriter(ast.NodeTransformer):
         specialise = Expression(form, tree, closer, self._source, self._options["cache"]).specialise
         site = ExpressionSite(form, functions, fallback, specialise)
         self._parts.append(Part(at, "expression", site))
-        return expression(
-            f"{self._keep(site)}(OPERANDS)", at, OPERANDS=[self.visit(each) for each in operands]
-        )
+        return self._keep(site)
 
-
-def _are_numbers(operands: list[ast.expr], at: ast.AST) -> ast.expr | None:
-    """A test that spares arithmetic on plain variables the call of a site. `None` for other operands."""
-    variables = [each.id for each in operands if isinstance(each, ast.Name)]
-    if len(variables) < len(operands):
-        return None
-    return expression(" and ".join(f"$type({each}) in $numbers" for each in dict.fromkeys(variables)), at)
+    def _call(self, site: str, operands: list[ast.expr], at: ast.AST) -> ast.expr:
+        return expression(f"{site}(OPERANDS)", at, OPERANDS=[self.visit(each) for each in operands])
 
 
 def _uses(tree: ast.AST, variable: str) -> bool:

@@ -47,6 +47,12 @@ class Scope:
         known = qualified_name(function) or ""
         return known if known in _WITHOUT_EFFECTS or known.startswith("math.") else None
 
+    def is_range(self, node: ast.expr) -> bool:
+        """Whether `node` is a call of `range` or `prange`."""
+        return isinstance(node, ast.Call) and (
+            self._lookup(node.func) is range or self.callee(node) == "prange"
+        )
+
     @functools.cached_property
     def flow(self) -> Fragment:
         """The function's reads, assignments and control flow, in the syntax that kernels have."""

@@ -99,7 +99,7 @@ def template(text: str, at: ast.AST, **holes: ast.AST | Sequence[ast.AST]) -> li
 
 
 def expression(text: str, at: ast.AST, **holes: ast.AST | Sequence[ast.AST]) -> ast.expr:
-    statement: Any = template(text, at, **holes)[0]
+    statement: Any = template(f"return {text}", at, **holes)[0]
     return statement.value  # type: ignore[no-any-return]
 
 
