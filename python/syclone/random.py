@@ -20,7 +20,7 @@ __all__ = ["bits", "integers", "normal", "normals", "philox", "uniform", "unifor
 
 _ROUNDS = 10
 # Typed, for calls from plain Python: to NumPy 1, a uint64 with a Python int is a float.
-_MULTIPLIERS = (np.uint64(0xD2511F53), np.uint64(0xCD9E8D57))
+_MULTIPLIERS = (np.uint32(0xD2511F53), np.uint32(0xCD9E8D57))
 _WORD_BITS, _WORD_MASK = np.uint64(32), np.uint64(0xFFFFFFFF)
 _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 
@@ -33,8 +33,8 @@ def philox(counter: Any, key: Any) -> Any:
     low, high = key
     low, high = np.uint64(low), np.uint64(high)
     for number in unroll(range(_ROUNDS)):
-        a_low, a_high = _words(np.uint64(a) * _MULTIPLIERS[0])
-        c_low, c_high = _words(np.uint64(c) * _MULTIPLIERS[1])
+        a_low, a_high = np.multiply(a, _MULTIPLIERS[0]), mul_hi(a, _MULTIPLIERS[0])
+        c_low, c_high = np.multiply(c, _MULTIPLIERS[1]), mul_hi(c, _MULTIPLIERS[1])
         a, b = c_high ^ b ^ np.uint32(low + np.uint64(number * _KEY_STEPS[0])), c_low
         c, d = a_high ^ d ^ np.uint32(high + np.uint64(number * _KEY_STEPS[1])), a_low
     return a, b, c, d
@@ -49,15 +49,16 @@ def bits(seed: Any, stream: Any, draw: Any = 0) -> Any:
 @device_func
 def integers(seed: Any, stream: Any, draw: Any, low: Any, high: Any) -> Any:
     """Return an int64 from `low` up to but excluding `high`."""
-    # The shifts refuse floats.
-    if high >> 0 <= low >> 0:
+    start, end = _widened(low), _widened(high)
+    if high <= low:
         raise ValueError(f"there is no integer from {low} up to {high}")
     a, b, c, d = bits(seed, stream, draw)
-    count, upper = np.uint64(high - low), _join(a, b)
+    # The ufuncs wrap around in plain Python too, where the operators would warn.
+    count, upper = np.subtract(end, start), _join(a, b)
     # Scaling all 128 bits leaves a bias below 2**-64, with no loop for the items to leave at different times.
     rest = np.multiply(upper, count)
     carry = np.add(rest, mul_hi(_join(c, d), count)) < rest
-    return np.int64(mul_hi(upper, count) + carry) + np.int64(low)
+    return np.int64(np.add(mul_hi(upper, count) + carry, start))
 
 
 @device_func
@@ -93,7 +94,8 @@ def normals(seed: Any, stream: Any, draw: Any = 0, dtype: Any = np.float32) -> A
 
 @device_func
 def _box_muller(u: Any, v: Any) -> Any:
-    radius, angle = np.sqrt(-2 * np.log(1 - u)), math.tau * v
+    kind = u.dtype.type
+    radius, angle = np.sqrt(kind(-2) * np.log(kind(1) - u)), kind(math.tau) * v
     return radius * np.cos(angle), radius * np.sin(angle)
 
 
@@ -104,23 +106,29 @@ def _require_float(dtype: Any) -> None:
 
 
 @device_func
-def _halves(integer: Any) -> Any:
-    return np.uint32(integer & 0xFFFFFFFF), np.uint32(integer >> 32 & 0xFFFFFFFF)
+def _widened(integer: Any) -> Any:
+    """The low 64 bits of an integer. A shift refuses a float."""
+    return (
+        np.uint64(integer)
+        if isinstance(integer, np.integer)
+        else _join(integer >> 32 & 0xFFFFFFFF, integer & 0xFFFFFFFF)
+    )
 
 
 @device_func
-def _words(product: Any) -> Any:
-    return np.uint32(product & _WORD_MASK), np.uint32(product >> _WORD_BITS)
+def _halves(integer: Any) -> Any:
+    wide = _widened(integer)
+    return np.uint32(wide), np.uint32(wide >> _WORD_BITS)
 
 
 @device_func
 def _join(high: Any, low: Any) -> Any:
-    return np.uint64(high) << _WORD_BITS | low
+    return np.uint64(high) << _WORD_BITS | np.uint64(low)
 
 
 @device_func
 def _single(word: Any) -> Any:
-    return np.float32(np.int32(word >> 8)) * 2.0**-24
+    return np.float32(np.int32(word >> 8)) * np.float32(2.0**-24)
 
 
 @device_func

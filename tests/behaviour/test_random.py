@@ -60,6 +60,24 @@ def test_draws_follow_from_the_bits(device, low, high):
     assert words[5].tolist() == list(random.bits(2**64 - 3, 5, 9))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", [-5, 2**64 - 5, np.int8(-5), np.uint32(5), np.uint64(2**64 - 5)], ids=repr)
+def test_plain_python_draws_what_a_kernel_does(seed):
+    @sy.device_func
+    def draws(seed):
+        whole = random.integers(seed, seed, seed, -(2**63), 2**63 - 1)
+        return whole, random.uniform(seed, 1), random.normal(seed, 2)
+
+    @sy.kernel
+    def store(seed, whole, floats):
+        whole[0], floats[0], floats[1] = draws(seed)
+
+    whole, floats = np.zeros(1, np.int64), np.zeros(2, np.float32)
+    store[1](seed, whole, floats)
+    assert draws(seed) == (whole[0], floats[0], pytest.approx(floats[1], rel=1e-5))
+    assert [each.dtype for each in draws(seed)] == [np.int64, np.float32, np.float32]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_normals_are_normal_and_independent(device, dtype):
     @sy.kernel
