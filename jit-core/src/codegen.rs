@@ -194,8 +194,15 @@ fn supervise<T: Send + 'static>(
     work: impl FnOnce(LLVMModuleRef) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     static INSTALL: Once = Once::new();
-    // With its usual budget for splitting live ranges, the register allocator is quadratic in long kernels.
-    let options = [c"syclone".as_ptr(), c"-grow-region-complexity-budget=200".as_ptr()];
+    // In long kernels the register allocator is quadratic, with its usual budget for splitting live ranges,
+    // or once loads have been sunk past all the checks that follow them, or constants moved out of the loops.
+    let options = [
+        c"syclone",
+        c"-grow-region-complexity-budget=200",
+        c"-disable-machine-sink",
+        c"-disable-hoisting-to-hotter-blocks=all",
+    ]
+    .map(CStr::as_ptr);
     // SAFETY: the handler is a plain function, and no pass runs until both calls have returned.
     INSTALL.call_once(|| unsafe {
         LLVMInstallFatalErrorHandler(Some(fatal_error));

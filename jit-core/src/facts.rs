@@ -9,12 +9,14 @@ use crate::{ItemType, Layout, Space};
 const SMALL_EXTENT: u64 = 32;
 /// A launch is large if its range or one of its arrays has this many elements.
 const LARGE: u64 = 4096;
+/// The same if its items loop.
+const LARGE_WITH_LOOPS: u64 = 512;
 /// Arrays of this many bytes in all do not stay in a CPU's caches.
 const STREAMING_BYTES: u64 = 40 << 20;
 const FEW_ITEMS: u64 = 256;
 const LONG_ROW: u64 = 2048;
 /// Every tile's extent divides this.
-const TILE_MULTIPLE: u64 = 64;
+pub(crate) const TILE_MULTIPLE: u64 = 64;
 /// An array that a kernel accumulates into is always worth copying if it has no more elements than this.
 pub(crate) const TINY_COPY: u64 = 4096;
 /// A larger one is if the range has this many items for each element, up to a limit.
@@ -292,8 +294,9 @@ impl Observer {
             flags
                 .set(Flag::LongRows(axis), eager || words[GLOBAL_RANGE_WORD + usize::from(axis)] >= LONG_ROW);
         }
+        let least = if program.body.has_loop() { LARGE_WITH_LOOPS } else { LARGE };
         let large =
-            eager || program.memories.iter().copied().map(elements).chain([items]).any(|size| size >= LARGE);
+            eager || program.memories.iter().copied().map(elements).chain([items]).any(|size| size >= least);
         flags.set(Flag::Large, large);
         flags.set(Flag::FewItems, !eager && items <= FEW_ITEMS);
         let holds = Facts { pinned: pinned(true), claims, flags: Flags(flags.0 | Flags::ADVICE) };

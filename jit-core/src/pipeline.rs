@@ -1,12 +1,12 @@
 //! The passes that turn a typed kernel and some facts into a variant, in order.
 
-use crate::analysis::{self, Variance};
+use crate::analysis::{self, Counter, LoopScope, Variance};
 use crate::codegen::Error;
 use crate::facts::{Facts, Flag, TINY_COPY};
 use crate::gpu::{self, Blocks, Gpu};
 use crate::interface::Interface;
 use crate::ir::{Effect, Inst, Mode, Order, Program, Scope, Sync, Value, verify};
-use crate::passes::{self, Aliasing, Copies, Reporting, Tiling, Unmask};
+use crate::passes::{self, Aliasing, Copies, Reporting, Sweep, Tiling, Unmask};
 use crate::{ItemType, Specialisation, tiling};
 
 /// The kind of processor that a variant is for.
@@ -44,21 +44,15 @@ pub struct Variant {
 impl Specialisation {
     pub fn variant(&self, facts: &Facts, machine: Machine) -> Result<Variant, Error> {
         let (program, claims) = passes::assume(&self.body.program, facts, self.item);
-        let aliasing = Aliasing { disjoint: facts.has(Flag::Disjoint), unchecked: self.body.unchecked };
+        let aliasing = self.aliasing(facts);
         let exclusive = facts.has(Flag::Disjoint) && !program.body.any_effect(Effect::synchronises);
         let mut blocks = None;
         let (mut program, tile) = match machine {
             Machine::Cpu(cpu) => {
                 // The choice of lanes needs the loops as they will be, and narrowing needs that choice.
                 let tiling = tiling::choose_lanes(&optimise(program.clone(), aliasing), self, facts, cpu);
-                let variance = Variance::new(&program, tiling.axis);
-                let addresses = analysis::addresses(&program, |value| variance.is_affine(value));
-                let stays = |value: Value| {
-                    tiling.lanes == 1 || variance.stride(value).is_some() || addresses[value.index()]
-                };
-                let program = passes::narrow(&program, &claims, &stays);
-                let (program, tiling) =
-                    self.for_cpu(optimise(program, aliasing), facts, aliasing, cpu, tiling);
+                let program = passes::narrow(&program, &claims, &better_wide(&program, &tiling));
+                let (program, tiling) = self.for_cpu(optimise(program, aliasing), facts, cpu, tiling);
                 (program, [0, 1, 2].map(|axis| tiling.extent(axis)))
             }
             Machine::Device => {
@@ -67,7 +61,8 @@ impl Specialisation {
                 let variance = Variance::new(&program, self.item.rank - 1);
                 let addresses = analysis::addresses(&program, |value| variance.is_affine(value));
                 let program = passes::narrow(&program, &claims, &|value| addresses[value.index()]);
-                let mut program = passes::unfuse_in_divergent_loops(&optimise(program, aliasing));
+                let program = passes::hide_extremes(optimise(program, aliasing), self.item);
+                let mut program = passes::unfuse_in_divergent_loops(&program);
                 passes::mark_long_loops(&mut program, false);
                 let reporting = Reporting::for_device(&program);
                 (passes::report_faults(&self.for_device(program, reporting, false), reporting), [1; 3])
@@ -93,21 +88,38 @@ impl Specialisation {
         })
     }
 
-    fn for_cpu(
-        &self,
-        mut program: Program,
-        facts: &Facts,
-        aliasing: Aliasing,
-        cpu: Cpu,
-        tiling: Tiling,
-    ) -> (Program, Tiling) {
+    pub(crate) fn aliasing(&self, facts: &Facts) -> Aliasing {
+        Aliasing { disjoint: facts.has(Flag::Disjoint), unchecked: self.body.unchecked }
+    }
+
+    pub(crate) fn swept(&self, program: &Program, facts: &Facts, lanes: u8) -> Option<Program> {
+        let mut program = passes::cheapen_checks(program.body.has_loop().then_some(program)?, None);
+        passes::prune(&mut program);
+        passes::sweep_loops(
+            &program,
+            Sweep { lanes, aliasing: self.aliasing(facts), fastmath: self.options.fastmath },
+        )
+    }
+
+    fn for_cpu(&self, mut program: Program, facts: &Facts, cpu: Cpu, tiling: Tiling) -> (Program, Tiling) {
         let (barriers, vectors) = (program.body.any_effect(Effect::is_barrier), tiling.lanes > 1);
-        let thorough = facts.has(Flag::Large) && vectors && !barriers;
-        program = passes::inline_elementary(&program);
-        if vectors {
-            program = passes::fold_breaks(&program, tiling.axis);
+        let (aliasing, axis, across) = (self.aliasing(facts), tiling.lane_axis(), vectors && !tiling.sweeps);
+        let thorough = facts.has(Flag::Large) && across && !barriers;
+        if vectors && tiling::reads_small_integers(&program) {
+            program = passes::narrow_further(&program, &better_wide(&program, &tiling));
             passes::prune(&mut program);
         }
+        if tiling.sweeps {
+            let Some(swept) = self.swept(&program, facts, tiling.lanes) else {
+                return self.for_cpu(program, facts, cpu, Tiling { lanes: 1, sweeps: false, ..tiling });
+            };
+            program = swept;
+        }
+        program = passes::inline_elementary(&program);
+        if program.body.has_loop() && !tiling.sweeps {
+            program = passes::fold_breaks(&program, across.then_some(axis));
+        }
+        passes::prune(&mut program);
         let tiling = tiling::choose_rows(&program, self, facts, cpu, tiling);
         if vectors {
             let unmask = if thorough {
@@ -115,22 +127,28 @@ impl Specialisation {
             } else {
                 Unmask::Nothing
             };
-            program = passes::separate_interior(&program, tiling.axis, aliasing, unmask).unwrap_or(program);
+            program = passes::separate_interior(&program, axis, aliasing, unmask).unwrap_or(program);
             passes::prune(&mut program);
+        }
+        if vectors && cpu.converts_vectors() {
+            program = passes::divide_as_floats(&program, axis);
         }
         if barriers {
             program = passes::converge(&program, self.item, None, false);
         }
-        program = passes::cheapen_checks(&program, vectors.then(|| Variance::new(&program, tiling.axis)));
-        passes::prune(&mut program);
+        if !tiling.sweeps {
+            program = passes::cheapen_checks(&program, vectors.then(|| Variance::new(&program, axis)));
+            passes::prune(&mut program);
+        }
         if thorough {
             program = passes::stretch_row_loops(&program, tiling.axis);
         }
         passes::mark_long_loops(&mut program, true);
-        let bypass = facts.has(Flag::LongRows(tiling.axis))
+        let bypass = !tiling.sweeps
+            && facts.has(Flag::LongRows(tiling.axis))
             && aliasing.disjoint
             && (!self.item.grouped || self.item.rank == 1);
-        if facts.has(Flag::Streaming) && vectors {
+        if facts.has(Flag::Streaming) && across {
             passes::mark_streams(
                 &mut program,
                 tiling.axis,
@@ -160,7 +178,7 @@ impl Specialisation {
                 .insts
                 .push(Inst::Do(None, Effect::Fence(Sync { order: Order::SeqCst, scope: Scope::System })));
         }
-        if self.item.grouped && !tiling.splits && tiling.lanes > 1 {
+        if self.item.grouped && !tiling.splits && across {
             program = passes::local_to_registers(&program, tiling.lanes);
         }
         program = passes::promote(&passes::poll_host(&program), Mode::Moving);
@@ -213,6 +231,23 @@ impl Variant {
         (0..=last)
             .map(move |n| (n.into(), self.blocks.map_or(last - n, |blocks| blocks.order[usize::from(n)])))
     }
+}
+
+/// The values that a CPU gains nothing from narrowing: those that stay scalar, and the steps of an address.
+fn better_wide(program: &Program, tiling: &Tiling) -> impl Fn(Value) -> bool + use<> {
+    let (variance, Tiling { lanes, sweeps, .. }) = (Variance::new(program, tiling.axis), *tiling);
+    let mut wide = analysis::addresses(program, |value| sweeps || variance.is_affine(value));
+    program.body.walk(&mut |inst| {
+        // A sweep finds its counter by its type and its test.
+        if let (true, Inst::Loop(repeat)) = (sweeps, inst) {
+            for Counter { number, test, .. } in LoopScope::new(repeat).counters(program) {
+                [repeat.params[number], repeat.body.yields[number], test]
+                    .iter()
+                    .for_each(|value| wide[value.index()] = true);
+            }
+        }
+    });
+    move |value| lanes == 1 || wide[value.index()] || (!sweeps && variance.stride(value).is_some())
 }
 
 /// The passes that every machine gains from.

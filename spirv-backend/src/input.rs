@@ -497,13 +497,8 @@ impl<'m> Value<'m> {
     ///
     /// `self` must be an atomic instruction.
     unsafe fn order(self, ordering: LLVMAtomicOrdering) -> Option<Order> {
-        const SCOPES: [(&str, Scope); 5] = [
-            ("singlethread", Scope::Invocation),
-            ("subgroup", Scope::Subgroup),
-            ("workgroup", Scope::Workgroup),
-            ("device", Scope::Device),
-            ("", Scope::CrossDevice),
-        ];
+        const SCOPES: [(&str, Scope); 3] =
+            [("workgroup", Scope::Workgroup), ("device", Scope::Device), ("", Scope::CrossDevice)];
         // SAFETY: by this function's contract.
         unsafe {
             let (context, id) = (LLVMGetValueContext(self.0), LLVMGetAtomicSyncScopeID(self.0));

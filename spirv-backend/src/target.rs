@@ -69,9 +69,8 @@ impl Target for Spirv {
 
     fn scope_name(&self, scope: Scope) -> &'static str {
         match scope {
-            Scope::WorkItem => "singlethread",
-            Scope::SubGroup => "subgroup",
-            Scope::WorkGroup => "workgroup",
+            // OpenCL has no atomics of one item's scope, and a device's sub-groups may be smaller than ours.
+            Scope::WorkItem | Scope::SubGroup | Scope::WorkGroup => "workgroup",
             Scope::Device => "device",
             Scope::System => "",
         }

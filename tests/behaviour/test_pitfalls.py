@@ -123,9 +123,23 @@ def test_a_product_of_an_id_wraps_before_it_becomes_a_float(device):
         j = item.get_id(1)
         out[1][j] = factor * np.uint32(j)
 
-    out = np.zeros((8, 128), np.float32)[::2, ::2]
+    out = np.zeros((160, 128), np.float32)[::2, ::2]
     device.launch(scale, (4, 64), 2**31 - 40, out)
     assert out[1].tolist() == (np.arange(64) * (2**31 - 40) % 2**32).astype(np.float32).tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_the_complement_of_a_minimum(device, dtype):
+    @sy.kernel
+    def complements(a, n, out):
+        out[0] = ~min(a[0], a[1])
+        out[1] = n - 1 - max(a[2], n)
+        out[2] = -(a[3] if a[3] < a[4] else a[4]) - 1  # noqa: FURB136
+        out[3] = min(~a[5], a[6])
+
+    out = np.zeros(4, dtype)
+    device.launch(complements, 1, np.array([900, 5, 70, 33, 12, 8, 2], dtype), dtype(40), out)
+    assert out.tolist() == [-6, -31, -13, -9]
 
 
 def test_a_value_outlives_the_memory_that_it_was_read_from(device):

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sysconfig
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +25,10 @@ pytestmark = pytest.mark.skipif(not PTXAS and "CI" not in os.environ, reason="ne
 
 def assembled(function, index_range, *args):
     ptx = sy.kernel(function).inspect("ptx", index_range, *args)
-    command = [PTXAS, "--gpu-name=sm_90", "--output-file", os.devnull, "--input-as-string", ptx]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
+        print(ptx, file=file, flush=True)
+        command = [PTXAS, "--gpu-name=sm_90", "--output-file", os.devnull, file.name]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stderr) == (0, "")
     return ptx
 

@@ -55,6 +55,8 @@ class _Generator:
         self.rng = rng = random.Random(seed)
         self.rank = rng.choice((1, 1, 1, 2, 2, 3))
         self.grouped = rng.random() < 0.45
+        # A kernel on small integers alone gets more lanes, and narrower ones.
+        self.pixels = rng.random() < 0.12
         faults = _FAULTS + (BarrierError,) * 2 * self.grouped
         self.fault = rng.choice(faults) if rng.random() < 0.25 else None
         self.tiles = [
@@ -63,7 +65,8 @@ class _Generator:
         self.arrays = self._arrays()
         self.layouts = {array.name: rng.choice(LAYOUTS) for array in self.arrays}
         self.scalar_types = rng.choice(("int", "np.int32", "np.int16")), rng.choice(("float", "np.float32"))
-        self.statements = Statements(rng, self.fault, self.tiles)
+        self.wide = Array("wide", self._dtype(), "rows", 2)
+        self.statements = Statements(rng, self.fault, self.tiles, self.wide)
 
     def case(self):
         helpers, texts = [], [_ROTATE] * self.grouped
@@ -75,6 +78,8 @@ class _Generator:
         return Case("\n".join(texts), tuple(self._launch() for _ in range(3)))
 
     def _dtype(self):
+        if self.pixels:
+            return self.rng.choice(("uint8", "uint8", "int8", "int16", "uint16"))
         return self.rng.choice(KINDS[self.rng.choice(COMMON_KINDS)])
 
     def _arrays(self):
@@ -146,6 +151,9 @@ class _Generator:
             statements.budget = 3
             more, scope = statements.block(scope.divergent().but(barriers=False, returns="any"))
             body += more
+        if self.pixels:
+            body = self._filter(scope) + body * (rng.random() < 0.3)
+            scope = scope.but(variables=())
         shown = [variable for variable in scope.variables if variable.assignable][-6:]
         for column, variable in enumerate(shown):
             parts = {"float": ("",), "complex": (".real", ".imag")}.get(variable.kind)
@@ -155,8 +163,30 @@ class _Generator:
             body += [] if parts else [f"ints[{column}, i] = {variable.name}"]
         names = [thing.name for thing in (*self.arrays, *self.tiles, *_SCALARS)]
         return "\n".join(
-            [f"def kernel(item, {', '.join(names)}, taps, ints, floats):", *indented(lines + body), ""]
+            [
+                f"def kernel(item, {', '.join(names)}, taps, wide, pixels, ints, floats):",
+                *indented(lines + body),
+                "",
+            ]
         )
+
+    def _filter(self, scope):
+        """Arithmetic on neighbouring elements, as in image processing."""
+        rng, source = self.rng, self.arrays[0]
+        x, y = scope.ids[0], scope.ids[-1]
+        places = [f"i + {k}" if source.rank == 1 else f"{x}, {y} + {k}" for k in range(3)]
+        terms = [f"in0[{place}]" for place in places]
+        for _ in range(rng.randint(2, 7)):
+            a, b = rng.choice(terms[-3:]), rng.choice((*terms, "n", "3", "77", "255", "(-200)"))
+            forms = (
+                *[f"({a} {operator} {b})" for operator in "++--*&^"],
+                f"({a} {rng.choice(('>>', '>>', '<<', '//', '%'))} {rng.choice((1, 3, 8, 9, 15))})",
+                f"{rng.choice(('min', 'max'))}({a}, {b})",
+                f"abs({a})",
+                f"({a} if {a} {rng.choice(('<', '==', '>='))} {b} else {b})",
+            )
+            terms.append(rng.choice(forms))
+        return [f"pixels[i] = {terms[-1]}"]
 
     def _extents(self):
         rng = self.rng
@@ -197,6 +227,8 @@ class _Generator:
             f"m = {self.scalar_types[0]}({rng.choice((0, 1, -1, 5, 64, -300, 32767))})",
             f"f = {self.scalar_types[1]}({rng.choice((0.0, 0.1, -2.5, 3.0, 1e30))})",
             f"taps = memory.array('int8', ({rng.randint(1, 5)},))",
+            f"wide = memory.array('{self.wide.dtype}', ({total}, {rng.choice((3, 33, 40, 70)) if total < 140 else 3}))",
+            f"pixels = memory.array('{self.wide.dtype}', ({total},))",
             f"ints = memory.array('int64', (6, {total}))",
             f"floats = memory.array('float64', (12, {total}))",
         ]

@@ -18,10 +18,11 @@ def indented(lines):
 class Statements:
     """Each `_form(scope)` returns its lines and the scope after them, or `None` if it cannot be used."""
 
-    def __init__(self, rng, fault, tiles=()):
+    def __init__(self, rng, fault, tiles, wide):
         self.rng = rng
         self.fault = fault
         self.tiles = tiles
+        self.wide = wide
         self.values = Expressions(rng, fault)
         # How many more statements may be made.
         self.budget = 0
@@ -37,6 +38,7 @@ class Statements:
             self._leave: 3,
             self._accumulate: 1,
             self._dot_product: 1.5,
+            self._row_walk: 2,
             self._swap: 0.7,
             self._view: 1,
             self._private: 1.5,
@@ -227,6 +229,30 @@ class Statements:
             f"for {k} in range({rng.choice(('len(taps)', 'len(taps)', 'min(n, 5)', '4'))}):",
             f"    {total} += {' * '.join(terms)}{rng.choice(('', f' * taps[{k} % len(taps)]'))}",
         ], scope.adding(Variable(total, kind))
+
+    def _row_walk(self, scope):
+        """A long loop along the item's own row of `wide`, whose passes may or may not be independent."""
+        if not scope.ids or scope.loops >= _MAX_LOOPS:
+            return None
+        rng, total, counter = self.rng, self.name("t"), Variable(self.name("k"), "int", assignable=False)
+        k, element = counter.name, Variable(self.name("e"), self.wide.kind)
+        # Most other arrays would bring a check, which keeps the loop scalar.
+        inner = scope.adding(counter, element).but(arrays=scope.arrays * (rng.random() < 0.2), helpers=())
+        place, other = rng.choice(
+            ((k, k), (k, k), (k, f"{k} + 1"), (f"2 * {k}", f"2 * {k} + 1"), (f"-1 - {k}",) * 2)
+        )
+        end = "(wide.shape[1] - 1) // 2" if "*" in place else "wide.shape[1] - 1"
+        term = self.values.of("int", inner)
+        update = rng.choice(
+            (*[f"{total} {op}= {term}" for op in "++-^|&"], f"{total} = max({total}, {term})")
+        )
+        store = f"wide[i, {other}] = {self.values.stored(self.wide.dtype, inner)}"
+        body = [f"{element.name} = wide[i, {place}]"]
+        for line in rng.choice(((update,), (store,), (update, store))):
+            body += rng.choice(([line], [line], [f"if {self.values.condition(inner)}:", f"    {line}"]))
+        bounds = rng.choice((end, end, f"n, {end}", f"i % 5, {end}"))
+        lines = [f"{total} = np.int64(m)", f"for {k} in range({bounds}):", *indented(body)]
+        return lines, scope.adding(Variable(total, "int"))
 
     def _swap(self, scope):
         first = self._pick(v for v in scope.variables if v.assignable and not v.uniform)

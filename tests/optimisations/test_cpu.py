@@ -329,3 +329,101 @@ def test_a_store_that_no_lane_makes_is_skipped():
     flag[N](a, out)
     assert (out == (a > 0.9)).all()
     assert re.search(r"icmp ne i\d+ %\w+, 0", flag.inspect("llvm", N, a, out))
+
+
+def test_a_loop_along_a_row_becomes_the_lanes():
+    def look_up(item, table, rows, out, totals):
+        i = item.get_id(0)
+        total = 0
+        for j in range(table.shape[1]):
+            out[i, j] = table[rows[i], j]
+            if out[i, j] > 3:
+                total += j
+        AtomicRef(totals, i % 2).fetch_add(total)
+
+    table, rows = np.arange(9 * 101).reshape(9, 101) % 7, np.arange(-9, 9).repeat(5)
+    out, totals = np.zeros((90, 101), np.int64), np.zeros(2, np.int64)
+    ir = usual(run(look_up, 90, table, rows, out, totals))
+    assert re.search(r"i64x8 = load m1\[v\d+\]\n", ir)
+    assert (out == table[rows]).all()
+    assert totals.tolist() == ((out > 3) * np.arange(101)).sum(1).reshape(-1, 2).sum(0).tolist()
+    rows[50] = 9
+    with pytest.raises(IndexError, match="index 9 "):
+        sy.kernel(look_up)[90](table, rows, out, totals)
+
+
+def test_passes_that_depend_on_each_other_stay_in_order():
+    def smear(item, a, sums):
+        i = item.get_id(0)
+        total = np.float32(0)
+        for j in range(1, a.shape[1]):
+            a[i, j] += a[i, j - 1]
+        for j in range(a.shape[1]):
+            total += a[i, j]
+        sums[i] = total
+
+    a, sums = floats(40, 101), np.zeros(40, np.float32)
+    expected = a.cumsum(1)
+    run(smear, 40, a, sums)
+    assert (a == expected).all()
+    assert (sums == expected.cumsum(1)[:, -1]).all()
+
+
+def test_fastmath_sums_a_row_in_lanes():
+    @sy.kernel(fastmath=True)
+    def row_sums(item, a, out):
+        i = item.get_id(0)
+        total = np.float32(0)
+        for j in range(a.shape[1]):
+            total += a[i, j]
+        out[i] = total
+
+    a, out = floats(40, 101), np.zeros(40, np.float32)
+    assert re.search(r"f32x8 = load m1\[v\d+\]\n", row_sums.inspect("ir", 40, a, out))
+    row_sums[40](a, out)
+    np.testing.assert_allclose(out, a.sum(1), 1e-5)
+
+
+def test_bytes_get_more_lanes_and_narrower_ones(monkeypatch):
+    def blend(item, a, b, weight, out):
+        i = item.get_id(0)
+        out[i] = ((a[i] * weight + b[i] * (256 - weight)) >> 8) + (abs(a[i] - b[i]) > 99)
+
+    monkeypatch.delenv("SYCLONE_VECTOR_WIDTH")
+    a, b = np.random.default_rng(0).integers(0, 256, (2, N + 3), np.uint8)
+    out = np.zeros_like(a)
+    ir = run(blend, N + 3, a, b, 77, out)
+    assert re.search(r"i16x(8|16|64) = mul", ir)
+    assert not re.search(r"i32x\d+ = (mul|sub|smax)", ir)
+    a, b = a.astype(int), b.astype(int)
+    assert (out == (((a * 77 + b * 179) >> 8) + (abs(a - b) > 99)).astype(np.uint8)).all()
+
+
+def test_a_load_under_a_condition_leaves_its_loop():
+    def pull(item, x, out):
+        i = item.get_id(0)
+        total = 0.0
+        for j in range(x.shape[0]):
+            if j != i and i < x.shape[0]:
+                total += x[i] - x[j]
+        out[i] = total
+
+    x, out = np.arange(600.0), np.ones(N)
+    ir = run(pull, N, x, out)
+    assert "f64x8 = load" not in ir[ir.rindex("while") :]
+    assert (out == np.r_[600 * x - x.sum(), np.zeros(N - 600)]).all()
+
+
+def test_quotients_are_exact_on_both_sides_of_what_floats_hold():
+    def divide(item, a, b, out):
+        i = item.get_id(0)
+        out[0, i], out[1, i] = divmod(a[i], b[i])
+
+    edges = [
+        sign * (2**bits + step) for bits in (1, 26, 51, 52, 53, 62) for step in (-1, 0, 1) for sign in (1, -1)
+    ]
+    for dtype in np.int64, np.uint64:
+        a, b = (side.ravel().astype(dtype) for side in np.meshgrid(edges, edges))
+        out = np.zeros((2, a.size), dtype)
+        run(divide, a.size, a, b, out)
+        assert (out == np.divmod(a, b)).all()

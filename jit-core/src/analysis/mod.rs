@@ -9,10 +9,10 @@ mod trips;
 mod variance;
 
 pub use interval::Interval;
-pub use ranges::{Claims, claims};
+pub use ranges::{Claims, bounds, claims};
 pub use reductions::{Reduction, reductions};
 pub use sums::Sum;
-pub use trips::{LoopScope, trip_count};
+pub use trips::{Counter, LoopScope, trip_count};
 pub use variance::Variance;
 
 use crate::ir::{Inst, Program, Value};

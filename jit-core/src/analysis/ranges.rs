@@ -71,6 +71,15 @@ impl std::ops::BitAnd for Claims {
 
 /// The claims on each value, given bounds on the words and the ids.
 pub fn claims(program: &Program, input: impl Fn(Op) -> Interval) -> Vec<Claims> {
+    analyse(program, input).claims
+}
+
+/// The bounds on each value where it is computed, with nothing known of the launch.
+pub fn bounds(program: &Program) -> Vec<Interval> {
+    analyse(program, |_| Interval::any(Scalar::I64)).now
+}
+
+fn analyse(program: &Program, input: impl Fn(Op) -> Interval) -> Analysis<'_> {
     let count = program.values.len();
     let mut analysis = Analysis {
         program,
@@ -102,7 +111,7 @@ pub fn claims(program: &Program, input: impl Fn(Op) -> Interval) -> Vec<Claims> 
         analysis.merges = program.merges();
         (0..2).for_each(|_| analysis.block(&program.body));
     }
-    analysis.claims
+    analysis
 }
 
 struct Analysis<'a> {

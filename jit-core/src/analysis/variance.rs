@@ -207,7 +207,7 @@ impl Analysis<'_> {
                 .checked_mul(1 << self.program.int(expr.args[1]).filter(|count| (0..8).contains(count))?),
             Op::Trunc => a.stride,
             Op::Extend => a.stride.filter(|stride| stride.saturating_abs() <= MAX_EXTENDED),
-            Op::First | Op::Any => Some(0),
+            Op::First | Op::Any | Op::Reduce(_) => Some(0),
             Op::Select => b.or(c).under(a).stride,
             _ => None,
         };

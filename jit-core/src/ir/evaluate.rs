@@ -89,6 +89,7 @@ pub fn evaluate(op: Op, from: Scalar, to: Scalar, operands: [u64; 3]) -> Option<
         | Op::GroupId(_)
         | Op::Slot
         | Op::Ragged
+        | Op::Reduce(_)
         | Op::MulAdd
         | Op::Scale
         | Op::MaskBits

@@ -69,31 +69,21 @@ impl Builder {
     /// What an atomic operation leaves in memory that held `old`.
     pub fn updated(&mut self, op: AtomicOp, old: Value, operands: &[Value]) -> Value {
         let (ty, Some(&operand)) = (self.ty(old), operands.first()) else { return old };
-        let op = match op {
-            AtomicOp::Load | AtomicOp::Store | AtomicOp::Exchange => return operand,
-            AtomicOp::CompareExchange => {
-                let [seen, expected] =
-                    [old, operand].map(|value| self.cast(Op::Bitcast, value, Scalar::int(ty.scalar.bytes())));
-                let same = self.binary(Op::Eq, seen, expected);
-                return self.select(same, operands[1], old);
-            }
-            AtomicOp::FMin | AtomicOp::FMax => {
-                let [low, high] = if op == AtomicOp::FMin { [operand, old] } else { [old, operand] };
-                let (better, missing) = (self.binary(Op::FLt, low, high), self.binary(Op::FNe, old, old));
-                let replaces = self.or(better, missing);
-                return self.select(replaces, operand, old);
-            }
-            AtomicOp::Add => Op::Add,
-            AtomicOp::And => Op::And,
-            AtomicOp::Or => Op::Or,
-            AtomicOp::Xor => Op::Xor,
-            AtomicOp::SMin => Op::SMin,
-            AtomicOp::SMax => Op::SMax,
-            AtomicOp::UMin => Op::UMin,
-            AtomicOp::UMax => Op::UMax,
-            AtomicOp::FAdd => Op::FAdd,
-        };
-        self.binary(op, old, operand)
+        if let Some(pure) = op.pure() {
+            self.binary(pure, old, operand)
+        } else if op == AtomicOp::CompareExchange {
+            let [seen, expected] =
+                [old, operand].map(|value| self.cast(Op::Bitcast, value, Scalar::int(ty.scalar.bytes())));
+            let same = self.binary(Op::Eq, seen, expected);
+            self.select(same, operands[1], old)
+        } else if matches!(op, AtomicOp::FMin | AtomicOp::FMax) {
+            let [low, high] = if op == AtomicOp::FMin { [operand, old] } else { [old, operand] };
+            let (better, missing) = (self.binary(Op::FLt, low, high), self.binary(Op::FNe, old, old));
+            let replaces = self.or(better, missing);
+            self.select(replaces, operand, old)
+        } else {
+            operand
+        }
     }
 
     /// The operand with which a commutative atomic operation changes nothing.

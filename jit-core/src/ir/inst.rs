@@ -2,7 +2,7 @@
 
 use strum::{Display, FromRepr};
 
-use super::{Label, Mem, Party, Position, SiteId, Value, Var, deeper};
+use super::{Label, Mem, Op, Party, Position, SiteId, Value, Var, deeper};
 
 #[derive(Clone, Debug, Default)]
 pub struct Block {
@@ -146,7 +146,7 @@ pub enum Caching {
 /// Up to this stride, wide accesses and shuffles beat a gather.
 pub const MAX_INTERLEAVE: i64 = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum AtomicOp {
     Load,
@@ -212,6 +212,27 @@ pub enum HostCall {
 }
 
 impl AtomicOp {
+    /// Those that do what one pure operation does.
+    const PURE: [(Self, Op); 9] = [
+        (Self::Add, Op::Add),
+        (Self::And, Op::And),
+        (Self::Or, Op::Or),
+        (Self::Xor, Op::Xor),
+        (Self::SMin, Op::SMin),
+        (Self::SMax, Op::SMax),
+        (Self::UMin, Op::UMin),
+        (Self::UMax, Op::UMax),
+        (Self::FAdd, Op::FAdd),
+    ];
+
+    pub fn doing(op: Op) -> Option<Self> {
+        Self::PURE.into_iter().find(|&(_, pure)| pure == op).map(|(atomic, _)| atomic)
+    }
+
+    pub fn pure(self) -> Option<Op> {
+        Self::PURE.into_iter().find(|&(atomic, _)| atomic == self).map(|(_, pure)| pure)
+    }
+
     /// Whether any number of these give the same final value in any order, but for rounding.
     pub fn commutes(self) -> bool {
         !matches!(self, Self::Load | Self::Store | Self::Exchange | Self::CompareExchange)

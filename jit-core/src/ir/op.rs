@@ -6,7 +6,7 @@
 
 use strum::{EnumString, IntoStaticStr};
 
-use super::Value;
+use super::{AtomicOp, Value};
 
 /// A little short of the limit of an i32.
 pub const ROOMY: i64 = (1 << 31) - (1 << 24);
@@ -116,6 +116,8 @@ pub enum Op {
     First,
     /// Whether a bool is true in any lane of the tile, running or not.
     Any,
+    /// All the lanes of a tile that is one full vector, combined by a commutative operation.
+    Reduce(AtomicOp),
 
     /// A scalar, in every lane.
     Splat,
@@ -198,9 +200,9 @@ impl Op {
         use Op::*;
         match self {
             Const(_) | Mask(_) | Iota | Word(_) | Param(_) | Id(_) | GroupId(_) | Slot | Ragged => 0,
-            FNeg | First | Any | Trunc | SExt | Extend | ZExt | SToF | UToF | FToS | FToU | FCast
-            | Bitcast | HalfToFloat | FloatToHalf | Splat | MaskBits | TrailingZeros | LeadingZeros
-            | CountOnes => 1,
+            FNeg | First | Any | Reduce(_) | Trunc | SExt | Extend | ZExt | SToF | UToF | FToS | FToU
+            | FCast | Bitcast | HalfToFloat | FloatToHalf | Splat | MaskBits | TrailingZeros
+            | LeadingZeros | CountOnes => 1,
             Add
             | Sub
             | Mul

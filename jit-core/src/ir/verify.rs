@@ -106,7 +106,7 @@ impl Verifier<'_> {
             FAdd | FSub | FMul | FDiv | FNeg | MulAdd | Math(_) => same && float && ty == from,
             Scale => from.scalar == Scalar::F32 && ty == from && types[1] == from.of(Scalar::I32),
             Trunc => converts(false, false) && ty.scalar < from.scalar,
-            First | Any => ty == from,
+            First | Any | Reduce(_) => ty == from,
             SExt | Extend | ZExt => converts(false, false) && ty.scalar > from.scalar,
             SToF | UToF => converts(false, true),
             FToS | FToU => converts(true, false),

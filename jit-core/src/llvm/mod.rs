@@ -103,6 +103,10 @@ pub fn lower<'c>(context: &'c Context, variant: &Variant, target: &dyn Target) -
     Ok(lowering.e.module)
 }
 
+/// What is moved out of a loop with more instructions than this only gets spilled, and the register
+/// allocator's time grows with the number of such values times the length of the loop.
+const LONG_LOOP: usize = 4000;
+
 struct Lowering<'a, 'c> {
     e: Emitter<'c>,
     target: &'a dyn Target,
@@ -206,7 +210,9 @@ impl<'c> Lowering<'_, 'c> {
             .zip(&phis)
             .for_each(|(param, phi)| self.values[param.index()] = Some(phi.as_basic_value()));
         let results = self.block(&repeat.head)?;
-        self.e.branch(self.value(repeat.cond)?, body, end, None)?;
+        // Told that a loop is rarely entered, LLVM moves nothing out of it.
+        let enters = (repeat.body.size() > LONG_LOOP).then_some(false);
+        self.e.branch(self.value(repeat.cond)?, body, end, enters)?;
         self.e.continue_in(body);
         let nexts = self.block(&repeat.body)?;
         let last = self.e.jump(head)?;

@@ -71,7 +71,7 @@ impl<'c> Lowering<'_, 'c> {
             Op::Math(function) if function.is_instruction() => e.intrinsic(function.name(), &operands)?,
             Op::Math(function) => self.target.math(e, function, &operands)?,
             Op::Trunc => cast(Code::Trunc)?,
-            Op::First | Op::Any => return Err(left_over(format!("{:?}", expr.op))),
+            Op::First | Op::Any | Op::Reduce(_) => return Err(left_over(format!("{:?}", expr.op))),
             Op::SExt | Op::Extend => cast(Code::SExt)?,
             Op::ZExt => cast(Code::ZExt)?,
             Op::SToF => cast(Code::SIToFP)?,

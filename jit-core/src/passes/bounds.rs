@@ -118,7 +118,8 @@ impl<'a> Cheapener<'a> {
     fn repeat(&mut self, inst: &'a Inst, repeat: &'a Loop) {
         let scope = LoopScope::new(repeat);
         let mut safe = self.cx.b.bool(true);
-        let mut proven = Vec::new();
+        // Tests that do not change in the loop are only worth a copy to a scalar one, which may then be swept.
+        let (mut proven, mut settled) = (Vec::new(), Vec::new());
         if let Some((counter, ends)) = self.ends(repeat, &scope) {
             // Checks under a branch are left alone: the branch may be what keeps their index in range.
             for test in repeat.body.insts.iter().filter_map(|inst| self.test(inst)).collect::<Vec<_>>() {
@@ -130,7 +131,9 @@ impl<'a> Cheapener<'a> {
                 let own = scope.holds(test.ok)
                     && !in_head(test.ok)
                     && (test.position == test.index || !in_head(test.position));
-                if steady && own && !scope.holds(test.extent) {
+                if !scope.holds(test.ok) && self.variance.is_none() {
+                    settled.push(self.cx.value(test.ok));
+                } else if steady && own && !scope.holds(test.extent) {
                     for index in ends.map(|end| scope.given(&mut self.cx, &[(counter, end)], test.index)) {
                         let extent = self.cx.value(test.extent);
                         let within = index
@@ -145,15 +148,18 @@ impl<'a> Cheapener<'a> {
             let short = self.cx.b.with_constant(Op::ULt, span, MAX_SPAN);
             safe = self.cx.b.and(safe, short);
         }
-        if proven.is_empty() {
+        settled.retain(|&ok| self.cx.b.truth(ok).is_none());
+        if proven.is_empty() && settled.is_empty() {
             return self.copy(inst);
         }
+        let safe = settled.iter().fold(safe, |safe, &ok| self.cx.b.and(safe, ok));
         let cond = self.cx.b.not(safe);
         let [then, otherwise] = [true, false].map(|slow| {
             self.cx.b.open();
             if slow {
                 self.cx.b.seal()
             } else {
+                settled.iter().for_each(|&ok| self.cx.b.assume(ok, true));
                 self.proven.clone_from(&proven)
             }
             self.in_slow_copy = slow;

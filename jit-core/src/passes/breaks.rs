@@ -10,20 +10,22 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::analysis::{LoopScope, Variance};
 use crate::ir::{Block, Copier, Inst, Loop, Merge, Mode, Op, Program, Rewrite, Value, copier_field};
 
-pub fn fold_breaks(program: &Program, axis: u8) -> Program {
+/// `axis` is that of the lanes, if items will become lanes. If not, the gain is that the next pass need
+/// not wait to learn whether this one breaks.
+pub fn fold_breaks(program: &Program, axis: Option<u8>) -> Program {
     let mut choices: FxHashMap<_, Vec<_>> = FxHashMap::default();
     for value in (0..program.values.len() as u32).map(Value) {
         if let Some([cond, then, otherwise]) = program.operands_of(value, Op::Select) {
             choices.entry(cond).or_default().push((value, [otherwise, then]));
         }
     }
-    let (cx, variance) = (Copier::new(program, Mode::Moving), Variance::new(program, axis));
+    let (cx, variance) = (Copier::new(program, Mode::Moving), axis.map(|axis| Variance::new(program, axis)));
     Folder { cx, variance, merges: program.merges(), choices, done: FxHashSet::default() }.run()
 }
 
 struct Folder<'a> {
     cx: Copier<'a>,
-    variance: Variance,
+    variance: Option<Variance>,
     merges: Vec<Option<Merge>>,
     /// By condition, each select with its value if that is false and if it is true.
     choices: FxHashMap<Value, Vec<(Value, [Value; 2])>>,
@@ -58,7 +60,7 @@ impl<'a> Folder<'a> {
         let is_flag = |(param, &init): (&Value, &Value)| {
             flags.contains(&Some(*param))
                 && old.truth(init) == Some(false)
-                && self.variance.stride(*param).is_none()
+                && self.variance.as_ref().is_none_or(|variance| variance.stride(*param).is_none())
         };
         let pure = repeat.head.insts.iter().all(|inst| matches!(inst, Inst::Let(_)));
         repeat.params.iter().zip(&repeat.inits).position(is_flag).filter(|_| pure)
@@ -77,8 +79,13 @@ impl<'a> Folder<'a> {
         // What is a pure function of the parameters is made for every lane, and so stays as uniform as they are.
         let early: Vec<_> = going
             .iter()
-            .map(|&next| {
-                scope.given(&mut self.cx, &present, next).filter(|_| self.variance.stride(next).is_some())
+            .zip(&repeat.params)
+            .map(|(&next, &param)| {
+                let old = self.cx.old;
+                let counts =
+                    old.operands_of(next, Op::Add).is_some_and(|[a, b, _]| a == param && old.is_leaf(b));
+                let is_scalar = self.variance.as_ref().is_none_or(|variance| variance.stride(next).is_some());
+                scope.given(&mut self.cx, &present, next).filter(|_| counts || is_scalar)
             })
             .collect();
         let stayed = early.iter().zip(&params).map(|(early, &param)| early.unwrap_or(param));

@@ -16,20 +16,23 @@ const LOG: [f64; 9] =
 const LN_2_HIGH: f64 = 0.693359375;
 const LN_2_LOW: f64 = std::f64::consts::LN_2 - LN_2_HIGH;
 const MANTISSA_BITS: i64 = 23;
+/// Further calls stay calls, as that much code would no longer fit the processor's caches.
+const MOST_COPIES: usize = 128;
 
 pub fn inline_elementary(program: &Program) -> Program {
-    Inliner { cx: Copier::new(program, Mode::Moving) }.run()
+    Inliner { cx: Copier::new(program, Mode::Moving), left: MOST_COPIES }.run()
 }
 
 struct Inliner<'a> {
     cx: Copier<'a>,
+    left: usize,
 }
 
 impl<'a> Rewrite<'a> for Inliner<'a> {
     copier_field!('a);
 
     fn inst(&mut self, inst: &'a Inst) {
-        let &Inst::Let(value) = inst else { return self.copy(inst) };
+        let (&Inst::Let(value), 1..) = (inst, self.left) else { return self.copy(inst) };
         let Some(Expr { op: Op::Math(function), args: [x, y, _] }) = self.cx.old.expr(value) else {
             return self.copy(inst);
         };
@@ -43,6 +46,7 @@ impl<'a> Rewrite<'a> for Inliner<'a> {
             }
             _ => return self.copy(inst),
         };
+        self.left -= 1;
         self.cx.bind(value, result);
     }
 }

@@ -19,6 +19,9 @@ use crate::ir::{
 /// The edges' copies may come to this many times the program. Nested tests each copy all that follows.
 const MOST_COPIES: usize = 4;
 
+/// Every guess is worked out ahead and held, which LLVM's time grows with faster than in proportion.
+const MOST_GUESSES: usize = 256;
+
 /// What to do about masks, as opposed to indices.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unmask {
@@ -47,6 +50,9 @@ pub fn separate_interior(program: &Program, axis: u8, aliasing: Aliasing, unmask
                 && expr.operands().iter().any(|&operand| hoped.stride(operand) != Some(0))
         };
         *guessed &= program.expr(value).is_some_and(is_guess);
+    }
+    if guessed.iter().filter(|&&guessed| guessed).count() > MOST_GUESSES {
+        return None;
     }
     let mut loads = FxHashMap::default();
     program.body.walk(&mut |inst| {

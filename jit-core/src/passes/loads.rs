@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::Space;
 use crate::analysis::LoopScope;
 use crate::ir::{
-    Access, Block, Copier, Effect, Inst, Mem, Mode, Origin, Program, Rewrite, Type, Value, copier_field,
+    Access, Block, Copier, Effect, Inst, Mem, Mode, Op, Origin, Program, Rewrite, Type, Value, copier_field,
     deeper,
 };
+use crate::{Layout, Space};
 
 #[derive(Clone, Copy)]
 pub struct Aliasing {
@@ -137,12 +137,37 @@ impl Reuser<'_> {
             guards.push(entered);
             level = outer.level;
         }
-        let value = b.at_level(level, |b| {
+        if let Some(value) = self.load_ahead(access, ty, level) {
+            self.learn(access, value);
+            return value;
+        }
+        let value = self.cx.b.at_level(level, |b| {
             let guard = guards.into_iter().reduce(|all, guard| b.and(all, guard)).unwrap_or(access.guard);
             b.ask(Effect::Load(Access { guard, ..access }), ty)
         });
         self.learn(access, value);
         value
+    }
+
+    /// Takes a load that is under a condition out of its loop all the same, unless `level` is already outside.
+    /// The condition may be what keeps its index in range, so it tests the index itself.
+    fn load_ahead(&mut self, access: Access, ty: Type, level: usize) -> Option<Value> {
+        let outer =
+            self.loops.last().filter(|outer| outer.level < level && !outer.pinned[self.class(access.mem)])?;
+        let b = &mut self.cx.b;
+        let Origin::Argument { word, ty: array } = b.memory(access.mem).origin else { return None };
+        let is_dense = array.layout != Layout::A && array.dtype.size() == ty.scalar.bytes();
+        let is_fixed = b.depth(access.index) <= outer.level && b.truth(access.guard) == Some(true);
+        (is_dense && is_fixed && array.space == Space::Global).then(|| {
+            b.at_level(outer.level, |b| {
+                let size = (1..=usize::from(array.rank)).fold(b.i64(1), |size, axis| {
+                    let extent = b.word(word as usize + axis);
+                    b.binary(Op::Mul, size, extent)
+                });
+                let guard = b.binary(Op::ULt, access.index, size);
+                b.ask(Effect::Load(Access { guard, ..access }), ty)
+            })
+        })
     }
 
     fn learn(&mut self, access: Access, value: Value) {

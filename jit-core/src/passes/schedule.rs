@@ -26,9 +26,16 @@ pub struct Tiling {
     pub owns_group: bool,
     /// The group has barriers and is larger than a tile, so it runs one stretch between barriers at a time.
     pub splits: bool,
+    /// A tile is one item, and the lanes are passes of its loops.
+    pub sweeps: bool,
 }
 
 impl Tiling {
+    /// The axis along which one lane differs from the next. No id lies along that of a sweep.
+    pub fn lane_axis(&self) -> u8 {
+        if self.sweeps { 3 } else { self.axis }
+    }
+
     /// The number of items along an axis.
     pub fn extent(&self, axis: u8) -> u64 {
         u64::from(self.rows[usize::from(axis)]) * self.step(axis)
@@ -36,7 +43,8 @@ impl Tiling {
 
     /// The number of items from one row to the next along an axis.
     pub fn step(&self, axis: u8) -> u64 {
-        u64::from(self.spacing[usize::from(axis)]) * if axis == self.axis { self.lanes.into() } else { 1 }
+        u64::from(self.spacing[usize::from(axis)])
+            * if axis == self.lane_axis() { self.lanes.into() } else { 1 }
     }
 
     /// The number of tiles that cover a plain range along an axis.

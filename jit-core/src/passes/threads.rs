@@ -23,6 +23,7 @@ pub fn to_threads(program: Program, blocks: &Blocks, item: ItemType) -> Program 
         divides: 0,
         owns_group: false,
         splits: false,
+        sweeps: false,
     };
     let mut cx = Copier::new(&program, Mode::Moving);
     if item.grouped {

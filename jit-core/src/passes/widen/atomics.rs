@@ -55,7 +55,7 @@ impl Widener<'_> {
     }
 
     /// Combines the running lanes of an operand.
-    fn reduce(&mut self, op: AtomicOp, operand: Value, row: usize, mask: Value) -> Value {
+    pub(super) fn reduce(&mut self, op: AtomicOp, operand: Value, row: usize, mask: Value) -> Value {
         let values = self.vector(operand, row);
         let (ty, b) = (self.cx.b.ty(values), &mut self.cx.b);
         let identity = b.identity(op, ty);

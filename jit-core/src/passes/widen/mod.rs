@@ -25,7 +25,7 @@ pub fn widen(program: &Program, tiling: &Tiling, item: ItemType) -> Program {
         cx: Copier::new(program, Mode::Moving),
         tiling: *tiling,
         item,
-        variance: Variance::new(program, tiling.axis),
+        variance: Variance::new(program, tiling.lane_axis()),
         places,
         rows: vec![None; program.values.len()],
         mask: Mask::default(),
@@ -74,13 +74,18 @@ impl<'a> Rewrite<'a> for Widener<'a> {
                     Some(self.each_row(|this, row| this.cx.b.i64(row as i64 * i64::from(this.tiling.lanes))));
             }
         }
-        let mut rows = self.each_row(|this, _| this.cx.b.bool(true));
+        let (mut rows, mut ragged) = (self.each_row(|this, _| this.cx.b.bool(true)), self.cx.b.bool(false));
         for axis in 0..self.item.rank {
             let inside = self.each_row(|this, row| this.inside(origin, axis, row));
             rows = self.each_row(|this, row| this.both(rows[row], inside[row]));
+            if inside.iter().any(|&mask| self.cx.b.truth(mask) != Some(true)) {
+                let (extent, b) = (self.extent(axis), &mut self.cx.b);
+                let end =
+                    b.with_constant(Op::Add, origin[usize::from(axis)], self.tiling.extent(axis) as i64);
+                let past = b.binary(Op::SLt, extent, end);
+                ragged = b.or(ragged, past);
+            }
         }
-        let outside = self.each_row(|this, row| this.cx.b.not(rows[row]));
-        let ragged = self.any(outside);
         for (value, _) in self.cx.old.leaves().filter(|(_, op)| *op == Op::Ragged) {
             self.rows[value.index()] = Some(self.each_row(|_, _| ragged));
         }
@@ -100,12 +105,16 @@ impl<'a> Widener<'a> {
         )
     }
 
+    /// The number of ids along an axis.
+    fn extent(&mut self, axis: u8) -> Value {
+        self.cx.b.range(if self.item.grouped { Coordinate::Local } else { Coordinate::Global }, axis)
+    }
+
     /// Which of a row's items lie within the range along one axis.
     fn inside(&mut self, origin: [Value; 3], axis: u8, row: usize) -> Value {
         let (first, lanes, size) =
             (self.first_id(origin, axis, row), self.tiling.lanes, self.tiling.extent(axis));
-        let b = &mut self.cx.b;
-        let extent = b.range(if self.item.grouped { Coordinate::Local } else { Coordinate::Global }, axis);
+        let (extent, b) = (self.extent(axis), &mut self.cx.b);
         if size == 1
             || b.bits(extent).is_some_and(|extent| extent % size == 0)
             || self.tiling.divides & (1 << axis) != 0
@@ -151,6 +160,10 @@ impl<'a> Widener<'a> {
         if expr.op == Op::First {
             let lane = self.cx.b.i64(0);
             return self.lane(expr.args[0], row, lane);
+        }
+        if let Op::Reduce(op) = expr.op {
+            let all = self.cx.b.bool(true);
+            return self.reduce(op, expr.args[0], row, all);
         }
         if expr.op == Op::Any {
             let rows = self.each_row(|this, row| this.held(expr.args[0], row));

@@ -21,10 +21,7 @@ impl Block {
             Layout::from_size_align(bytes.max(1), alignment).map_err(|_| Error::OutOfMemory { bytes })?;
         // SAFETY: the layout is not empty.
         let start = NonNull::new(unsafe { alloc::alloc(layout) }).ok_or(Error::OutOfMemory { bytes })?;
-        let block = Self { start, layout };
-        #[cfg(target_os = "linux")]
-        block.ask_for_huge_pages();
-        Ok(block)
+        Ok(Self { start, layout })
     }
 
     pub fn as_ptr(&self) -> *mut u8 {
@@ -33,19 +30,6 @@ impl Block {
 
     pub fn size(&self) -> usize {
         self.layout.size()
-    }
-
-    /// Huge pages spare a large array most of its page faults and TLB misses.
-    #[cfg(target_os = "linux")]
-    fn ask_for_huge_pages(&self) {
-        const HUGE_PAGE: usize = 2 << 20;
-        if self.size() >= 2 * HUGE_PAGE {
-            let skipped = self.as_ptr().align_offset(HUGE_PAGE);
-            // SAFETY: the range is inside the block, and this advice does not change its contents.
-            unsafe {
-                libc::madvise(self.as_ptr().add(skipped).cast(), self.size() - skipped, libc::MADV_HUGEPAGE)
-            };
-        }
     }
 }
 
