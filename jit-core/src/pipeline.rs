@@ -105,6 +105,9 @@ impl Specialisation {
         let (barriers, vectors) = (program.body.any_effect(Effect::is_barrier), tiling.lanes > 1);
         let (aliasing, axis, across) = (self.aliasing(facts), tiling.lane_axis(), vectors && !tiling.sweeps);
         let thorough = facts.has(Flag::Large) && across && !barriers;
+        if vectors {
+            program = passes::join_stores(program);
+        }
         if vectors && tiling::reads_small_integers(&program) {
             program = passes::narrow_further(&program, &better_wide(&program, &tiling));
             passes::prune(&mut program);

@@ -121,6 +121,14 @@ class Statements:
             lines += [f"elif {self.values.condition(usable)}:", *self._body(inner)]
         if self.rng.random() < 0.4:
             lines += ["else:", *self._body(inner)]
+            if self.rng.random() < 0.4 and (array := self._pick(a for a in scope.arrays if a.owned)):
+                # Every side ends by storing to one element.
+                target, ends = (
+                    self.values.subscript(array, scope),
+                    [k for k, line in enumerate(lines) if line.startswith("el")],
+                )
+                for end in reversed([*ends, len(lines)]):
+                    lines.insert(end, f"    {target} = {self.values.stored(array.dtype, inner)}")
         return lines, scope
 
     def _loop(self, scope, together, header, *variables, first=()):

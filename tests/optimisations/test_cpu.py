@@ -427,3 +427,30 @@ def test_quotients_are_exact_on_both_sides_of_what_floats_hold():
         out = np.zeros((2, a.size), dtype)
         run(divide, a.size, a, b, out)
         assert (out == np.divmod(a, b)).all()
+
+
+def test_the_sides_of_a_branch_share_their_store():
+    def clip(item, a, out):
+        i = item.get_id(0)
+        if a[i] < 0.2:
+            out[2 * i + 1] = a[i + 1]
+        elif a[i] > 0.8:
+            out[2 * i + 1] = a[i + 2]
+        else:
+            out[2 * i + 1] = a[i]
+
+    a, out = floats(N + 2), np.zeros(2 * N, np.float32)
+    assert run(clip, N, a, out).count("store") == 1
+    assert (out[1::2] == np.select([a[:N] < 0.2, a[:N] > 0.8], [a[1:-1], a[2:]], a[:N])).all()
+
+
+def test_an_inner_loops_counter_keeps_the_outer_passes_in_order():
+    def overlap(item, a, n):
+        i = item.get_id(0)
+        for j in range(50):
+            for k in range(n):
+                a[i, j + k] += j
+
+    a = np.zeros((20, 90), np.int32)
+    run(overlap, 20, a, 41)
+    assert (a == np.convolve(np.arange(50), np.ones(41))).all()

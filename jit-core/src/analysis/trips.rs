@@ -1,13 +1,16 @@
-//! Looks into a loop from outside it, while a pass is copying it.
+//! A loop's counters, and how often it runs.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Deref;
 
-use crate::ir::{Copier, Expr, Inst, Loop, Op, Program, Scalar, Value, deeper, evaluate};
+use rustc_hash::FxHashMap;
+
+use super::Region;
+use crate::ir::{Copier, Expr, Loop, Op, Program, Scalar, Value, evaluate};
 
 /// A loop, and the values that it defines.
 pub struct LoopScope<'a> {
     repeat: &'a Loop,
-    inner: FxHashSet<Value>,
+    region: Region,
 }
 
 pub struct Counter {
@@ -19,31 +22,23 @@ pub struct Counter {
     pub test: Value,
 }
 
+impl Deref for LoopScope<'_> {
+    type Target = Region;
+
+    fn deref(&self) -> &Region {
+        &self.region
+    }
+}
+
 impl<'a> LoopScope<'a> {
     pub fn new(repeat: &'a Loop) -> Self {
-        let mut inner: FxHashSet<_> = repeat.params.iter().copied().collect();
-        let mut note = |inst: &Inst| inner.extend(inst.results());
-        repeat.head.walk(&mut note);
-        repeat.body.walk(&mut note);
-        Self { repeat, inner }
-    }
-
-    pub fn holds(&self, value: Value) -> bool {
-        self.inner.contains(&value)
+        Self { repeat, region: Region::new(&repeat.params, [&repeat.head, &repeat.body]) }
     }
 
     /// Builds the loop's condition as it is on entry, if that takes only pure operations.
     pub fn entry_condition(&self, cx: &mut Copier<'_>) -> Option<Value> {
         let first: Vec<_> = self.repeat.params.iter().copied().zip(cx.values(&self.repeat.inits)).collect();
         self.given(cx, &first, self.repeat.cond)
-    }
-
-    /// Builds `value` as it is when some parameters have these new values, if that takes only pure operations.
-    pub fn given(&self, cx: &mut Copier<'_>, params: &[(Value, Value)], value: Value) -> Option<Value> {
-        let mut known = params.iter().map(|&(param, new)| (param, Some(new))).collect();
-        self.derive(cx, &mut known, value, &|_, outer| Some(outer), &|cx, value, operands| {
-            Some(cx.b.emit(cx.old.expr(value)?.op, operands, cx.old.ty(value)))
-        })
     }
 
     /// The int64 parameters that step by one toward a fixed limit, and must be short of it for the body to run.
@@ -89,33 +84,6 @@ impl<'a> LoopScope<'a> {
             Op::Mul => slope(a)?.checked_mul(program.int(b)?),
             _ => None,
         }
-    }
-
-    /// Works out `value` from `known` parameters and from what values outside the loop have become.
-    fn derive<T: Copy>(
-        &self,
-        cx: &mut Copier<'_>,
-        known: &mut FxHashMap<Value, Option<T>>,
-        value: Value,
-        outer: &impl Fn(&Copier<'_>, Value) -> Option<T>,
-        apply: &impl Fn(&mut Copier<'_>, Value, &[T]) -> Option<T>,
-    ) -> Option<T> {
-        if let Some(&found) = known.get(&value) {
-            return found;
-        }
-        let found = if self.inner.contains(&value) {
-            let expr = cx.old.expr(value)?;
-            let operands = expr
-                .operands()
-                .iter()
-                .map(|&operand| deeper(|| self.derive(cx, known, operand, outer, apply)));
-            operands.collect::<Option<Vec<_>>>().and_then(|operands| apply(cx, value, &operands))
-        } else {
-            let new = cx.value(value);
-            outer(cx, new)
-        };
-        known.insert(value, found);
-        found
     }
 }
 

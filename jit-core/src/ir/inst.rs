@@ -288,6 +288,11 @@ impl Inst {
         blocks.into_iter().flatten()
     }
 
+    /// The values that this defines for its own blocks.
+    pub fn params(&self) -> &[Value] {
+        if let Self::Loop(repeat) = self { &repeat.params } else { &[] }
+    }
+
     /// The values that this defines for the instructions after it.
     pub fn results(&self) -> &[Value] {
         match self {

@@ -41,8 +41,7 @@ impl<'a> Carrier<'a> {
 
     /// Follows the values of an instruction that has just been copied.
     pub fn follow(&mut self, cx: &mut Copier<'_>, inst: &Inst) {
-        let params = if let Inst::Loop(repeat) = inst { &repeat.params[..] } else { &[] };
-        params.iter().chain(inst.results()).for_each(|&value| self.carry(cx, value));
+        inst.params().iter().chain(inst.results()).for_each(|&value| self.carry(cx, value));
     }
 
     pub fn finish(mut self, mut cx: Copier<'_>) -> (Program, Vec<Claims>) {
