@@ -14,13 +14,11 @@ __all__ = [
     "create_program_from_spirv",
 ]
 
-# The trial loads the native module alone, which spares it NumPy's import.
 _TRIAL = """
-import importlib.util, os, resource, sys
-library, device, *sys.path[:] = sys.argv[1:]
+import os, resource, sys
+device, *sys.path[:] = sys.argv[1:]
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-native = importlib.util.module_from_spec(importlib.util.spec_from_file_location("_native", library))
-native.__spec__.loader.exec_module(native)
+from syclone import _native as native
 queue, (options, _, module) = native.SyclQueue(device), sys.stdin.buffer.read().partition(b"\\0")
 os.write(1, b"[started]")
 try:
@@ -53,7 +51,7 @@ def _try_in_child(device: str, module: bytes, options: str) -> None:
     import subprocess
     import sys
 
-    command = [sys.executable or "", "-I", "-S", "-c", _TRIAL, _native.__file__, device, *map(str, sys.path)]
+    command = [sys.executable or "", "-I", "-c", _TRIAL, device, *map(str, sys.path)]
     try:
         trial = subprocess.run(
             command, input=options.encode() + b"\0" + module, capture_output=True, check=False
