@@ -55,7 +55,7 @@ pub unsafe extern "C" fn syclone_kernel_create(
     name: *const c_char,
 ) -> *mut SycloneKernel {
     // SAFETY: the crate's contract.
-    create(|| unsafe { required(program, "the program")?.0.kernel(text(name)?).map(SycloneKernel) })
+    create(|| unsafe { required(program, "the program")?.0.foreign_kernel(text(name)?).map(SycloneKernel) })
 }
 
 #[unsafe(no_mangle)]

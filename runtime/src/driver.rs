@@ -42,6 +42,9 @@ pub(crate) trait Driver: Send + Sync {
     /// Gives `None` if the program has no such kernel.
     fn create_kernel(&self, program: &Object, name: &str) -> Result<Option<(Object, KernelInfo)>>;
 
+    /// Lets a kernel use memory that is not among its arguments, if the driver must be told.
+    fn allow_indirect_access(&self, _kernel: &Object) {}
+
     /// Starts `command` once the events in `after` are complete, and gives its event without waiting.
     ///
     /// # Safety

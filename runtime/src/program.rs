@@ -64,6 +64,14 @@ impl Program {
             .ok_or_else(|| Error::Invalid(format!("the program has no kernel named {name:?}")))
     }
 
+    /// A kernel that may follow pointers which it finds in memory or in a structure, as in SYCL. On some
+    /// drivers, each launch of it takes longer the more allocations there are.
+    pub fn foreign_kernel(&self, name: &str) -> Result<Kernel> {
+        let kernel = self.kernel(name)?;
+        self.device().platform().driver()?.allow_indirect_access(kernel.object());
+        Ok(kernel)
+    }
+
     pub fn find_kernel(&self, name: &str) -> Result<Option<Kernel>> {
         let declared = match &self.0.signatures {
             _ if name.contains('\0') => return Ok(None),

@@ -33,6 +33,7 @@ kernel void reverse_{0}(global {0} *a, local {0} *tile, {0} offset) {{
 SOURCE = "".join(map(REVERSE.format, C_TYPES.values())) + """
 typedef struct { int a; float b; } pair;
 kernel void add_pair(global float *out, pair p) { *out = p.a + p.b; }
+kernel void follow(global ulong *address) { *(global int *)*address = 7; }
 kernel void gate(global atomic_int *open) { while (!atomic_load(open)); }
 kernel void image(read_only image2d_t image) {}
 """  # fmt: skip
@@ -91,6 +92,15 @@ def test_a_structure_is_passed_as_raw_bytes(built):
     out = sy.zeros(1, "f4", sycl_queue=queue)
     queue.submit(program.get_sycl_kernel("add_pair"), [out, rt.RawKernelArg(struct.pack("if", 2, 0.5))], [1])
     assert out[0] == 2.5
+
+
+@pytest.mark.parametrize("usm_type", ["device", "shared", "host"])
+def test_a_kernel_may_follow_a_pointer_in_memory(built, usm_type):
+    queue, program = built
+    target = sy.zeros(1, "i4", sycl_queue=queue, usm_type=usm_type)
+    address = sy.full(1, target._address, "u8", sycl_queue=queue)
+    queue.submit(program.get_sycl_kernel("follow"), [address], [1])
+    assert target[0] == 7
 
 
 def test_a_submission_returns_while_its_kernel_runs(built):

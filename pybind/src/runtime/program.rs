@@ -36,7 +36,7 @@ pub fn create_program_from_source(q: &Bound<'_, PyAny>, src: &str, copts: &str) 
 #[pymethods]
 impl SyclProgram {
     fn get_sycl_kernel(&self, py: Python<'_>, kernel_name: &str) -> PyResult<SyclKernel> {
-        blocking(py, |_| self.0.kernel(kernel_name)).map(SyclKernel)
+        blocking(py, |_| self.0.foreign_kernel(kernel_name)).map(SyclKernel)
     }
 
     fn has_sycl_kernel(&self, py: Python<'_>, kernel_name: &str) -> PyResult<bool> {

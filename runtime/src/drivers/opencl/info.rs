@@ -73,7 +73,11 @@ pub(super) unsafe fn device(api: &Api, device: cl_device_id) -> Result<DeviceInf
         bits if bits & CL_DEVICE_TYPE_ACCELERATOR != 0 => DeviceType::Accelerator,
         _ => DeviceType::Custom,
     };
-    let takes_spirv = ask(CL_DEVICE_IL_VERSION).text().is_ok_and(|versions| versions.contains("SPIR-V"));
+    // An older driver may take SPIR-V through an extension, but its table has no `clCreateProgramWithIL`.
+    // A module's addressing model must be the device's, and every module here has 64 bits.
+    let takes_spirv = ask(CL_DEVICE_VERSION).text()?.as_str() >= "OpenCL 2.1"
+        && uint(CL_DEVICE_ADDRESS_BITS) == 64
+        && ask(CL_DEVICE_IL_VERSION).text().is_ok_and(|versions| versions.contains("SPIR-V"));
     let mut item_sizes = sizes(CL_DEVICE_MAX_WORK_ITEM_SIZES);
     Ok(DeviceInfo {
         name: ask(CL_DEVICE_NAME).text()?,

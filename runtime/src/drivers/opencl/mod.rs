@@ -174,6 +174,20 @@ impl Driver for OpenCl {
         }
     }
 
+    /// A driver refuses this for a kind of USM that it lacks.
+    fn allow_indirect_access(&self, kernel: &Object) {
+        let (kernel, yes) = (lock(kernel.get::<Mutex<Kernel>>()), CL_TRUE);
+        let Some(set) = self.0.core.clSetKernelExecInfo else { return };
+        for kind in [
+            CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL,
+            CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL,
+            CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL,
+        ] {
+            // SAFETY: the kernel is valid and locked, and each of these settings is a `cl_bool`.
+            unsafe { set(kernel.handle.raw, kind, size_of_val(&yes), (&raw const yes).cast()) };
+        }
+    }
+
     unsafe fn enqueue(&self, queue: &Object, command: &Command<'_>, after: &[&Object]) -> Result<Object> {
         let (cl, usm, queue) = (self.0.core, &self.0.usm, raw(queue));
         let after: SmallVec<[cl_event; 4]> =
