@@ -56,7 +56,8 @@ def cache(arguments: argparse.Namespace) -> int:
             _native.disk_cache_clear()
         entries, size = _native.disk_cache_usage()
     except OSError as error:
-        print(f"The disk cache is not in use: {error}", file=sys.stderr)
+        problem = "was not cleared" if arguments.action == "clear" else "is not in use"
+        print(f"The disk cache {problem}: {error}", file=sys.stderr)
         return 1
     print(f"entries: {entries}\nsize:    {size / 2**20:.1f} of {limit / 2**20:.0f} MiB")
     return 0
