@@ -619,6 +619,9 @@ def asarray(
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
     """A syclone array that shares the memory of `x`. Host memory is on `native_cpu`."""
 
+def is_displaced(source: Any, target: Any) -> bool:
+    """Whether writing an element of `target` may change an element of `source` that has another index."""
+
 def share(object: Any) -> Array | None:
     """A syclone array over the memory of any other array, or `None` if `object` is not one."""
 

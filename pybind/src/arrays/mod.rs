@@ -51,6 +51,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(construct::ones, module)?)?;
     module.add_function(wrap_pyfunction!(construct::asarray, module)?)?;
     module.add_function(wrap_pyfunction!(construct::from_dlpack, module)?)?;
+    module.add_function(wrap_pyfunction!(overlap::is_displaced, module)?)?;
     module.add_function(wrap_pyfunction!(array::share, module)?)?;
     module.add_function(wrap_pyfunction!(transfer::asnumpy, module)?)
 }

@@ -1,10 +1,23 @@
 //! Whether arrays share memory.
 
+use pyo3::prelude::*;
 use smallvec::SmallVec;
 
 use super::ArrayView;
 
+/// Whether writing an element of `target` may change an element of `source` that has another index.
+#[pyfunction]
+pub fn is_displaced(source: &Bound<'_, PyAny>, target: &Bound<'_, PyAny>) -> PyResult<bool> {
+    let views = super::view(source)?.zip(super::view(target)?);
+    Ok(views.is_some_and(|(source, target)| target.displaces(&source)))
+}
+
 impl ArrayView {
+    /// Whether the two overlap, other than element for element.
+    pub fn displaces(&self, other: &Self) -> bool {
+        self.may_overlap(other) && !self.has_layout_of(other)
+    }
+
     pub fn may_overlap(&self, other: &Self) -> bool {
         let (own, other) = (self.layout().span(), other.layout().span());
         own.start < other.end && other.start < own.end

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use jit_core::syntax::Name;
 use jit_core::{Constant, ExceptionClass, Record};
+use numpy::PyArrayDescr;
 use pyo3::exceptions::{PyBaseException, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyEllipsis, PyFloat, PyInt, PyString, PyTuple, PyType};
@@ -95,6 +96,12 @@ pub fn plain(value: &Bound<'_, PyAny>) -> PyResult<Option<Constant>> {
 /// Converts what kernels know by name: a dtype, a builtin, an exception class or a named tuple's class.
 pub fn named(value: &Bound<'_, PyAny>) -> PyResult<Option<Constant>> {
     let py = value.py();
+    // A launch may pass one of NumPy's, so those are read without running any Python code.
+    let numpys =
+        if value.is_instance_of::<PyArrayDescr>() { dtype::extract(value) } else { scalar::class(value)? };
+    if let Some(dtype) = numpys {
+        return Ok(Some(Constant::DType(dtype)));
+    }
     if let Ok(class) = value.cast::<PyType>() {
         if class.is_subclass_of::<PyBaseException>()? {
             let handle = py.import("syclone._faults")?.call_method1("handle_of", (class,))?.extract()?;

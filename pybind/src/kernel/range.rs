@@ -5,6 +5,7 @@ use std::fmt;
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyTuple, PyType};
+use smallvec::SmallVec;
 
 use crate::errors::{LaunchError, class_name};
 
@@ -73,6 +74,9 @@ impl Range {
     fn from_iterable(value: &Bound<'_, PyAny>, parameter: &str) -> PyResult<Self> {
         if let Ok(range) = value.cast_exact::<Self>() {
             return Ok(*range.get());
+        }
+        if let Ok(tuple) = value.cast_exact::<PyTuple>() {
+            return Self::from_extents(&tuple.iter().collect::<SmallVec<[_; 3]>>());
         }
         let items = value.try_iter().map_err(|_| {
             PyTypeError::new_err(format!(

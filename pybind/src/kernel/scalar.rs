@@ -27,6 +27,11 @@ pub fn derived(value: &Bound<'_, PyAny>) -> PyResult<Option<(DType, [u64; 2])>> 
     Ok(found.map(|&(_, dtype)| (dtype, unsafe { words(value, dtype) })))
 }
 
+/// Reads exactly one of NumPy's scalar types.
+pub fn class(value: &Bound<'_, PyAny>) -> PyResult<Option<DType>> {
+    Ok(classes(value.py())?.iter().find(|(known, _)| known.is(value)).map(|&(_, dtype)| dtype))
+}
+
 pub fn to_python(py: Python<'_>, dtype: DType, words: [u64; 2]) -> PyResult<Bound<'_, PyAny>> {
     let bytes: Vec<u8> =
         words.iter().flat_map(|word| word.to_le_bytes().into_iter().take(dtype.component().size())).collect();

@@ -8,10 +8,11 @@ import numpy as np
 
 from syclone import kernel_api as kapi
 from syclone._kernel import device_func, kernel
-from syclone._native import asnumpy
 from syclone.algorithms._place import Place, launch, part_of, parts, sweep, vector
 from syclone.algorithms._reductions import scan
 from syclone.errors import InvalidValueError
+
+_INDEX = np.dtype(np.int32)
 
 
 def compact(a: Any, keep: Any) -> Any:
@@ -23,19 +24,19 @@ def compact(a: Any, keep: Any) -> Any:
     a, plan = place.input, place.plan
     if not callable(keep):
         keep = place.bring(vector(keep, "`keep`"))
-        if keep.dtype != bool or len(keep) != len(a):
+        if keep.dtype.kind != "b" or len(keep) != len(a):
             raise InvalidValueError(
                 f"`keep` must hold {len(a)} bools, but it has {len(keep)} of {keep.dtype}"
             )
     if len(a) == 0:
         return place.empty(0, a.dtype)
-    span = plan.team * plan.run(np.dtype(np.int32).itemsize)
+    span = plan.team * plan.run(_INDEX.itemsize)
     ends = place.empty(parts(len(a), span), np.int64)
     launch(_count_part, len(ends), plan.lanes, a, keep, span, ends)
     if len(ends) > 1:
         scan(ends, out=ends)
-    out = place.empty(int(asnumpy(ends[-1:])[0]), a.dtype)
-    launch(_pack_part, len(ends), plan.team, a, keep, ends, kapi.LocalAccessor(span, np.int32), out)
+    out = place.empty(ends[-1], a.dtype)
+    launch(_pack_part, len(ends), plan.team, a, keep, ends, kapi.LocalAccessor(span, _INDEX), out)
     return out
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from syclone import kernel_api as kapi
 from syclone._kernel import Kernel, device_func, kernel
-from syclone._native import asnumpy
 from syclone.algorithms._place import Place, launch, part_of, parts, require_real, sweep
 from syclone.errors import InvalidValueError
 
@@ -39,7 +38,7 @@ def _search(a: Any, name: str, search_part: Kernel) -> np.int64:
         winners = place.empty(groups, a.dtype), place.empty(groups, np.int64)
         launch(search_part, groups, lanes, a, indices, span, *winners)
         a, indices = winners
-    return np.int64(asnumpy(indices)[0])
+    return cast(np.int64, indices[0])
 
 
 def _searcher(*, greatest: bool) -> Any:

@@ -69,7 +69,7 @@ class Place:
 
 def vector(a: Any, what: str) -> Any:
     """`a` as a NumPy or syclone array of one dimension. An array is not copied."""
-    shared = a if isinstance(a, np.ndarray | Array) else share(a)
+    shared = a if isinstance(a, (np.ndarray, Array)) else share(a)
     array = np.asarray(a) if shared is None else shared
     if array.ndim != 1:
         raise InvalidValueError(f"{what} must have one dimension, but its shape is {array.shape}")

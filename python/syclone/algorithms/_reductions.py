@@ -11,7 +11,7 @@ import numpy as np
 
 from syclone import kernel_api as kapi
 from syclone._kernel import device_func, kernel
-from syclone._native import Literal, asarray, asnumpy, share
+from syclone._native import Literal, asarray, is_displaced
 from syclone.algorithms._place import Place, launch, part_of, parts, require_real, sweep, vector
 from syclone.errors import InvalidValueError
 
@@ -24,6 +24,7 @@ _OPERATORS: list[tuple[Any, ...]] = [
     (kapi.bit_or, np.bitwise_or, operator.or_),
     (kapi.bit_xor, np.bitwise_xor, operator.xor),
 ]
+_FLAGS = (Literal(False), Literal(True))
 _BUILT_IN = {spelling: spellings[:2] for spellings in _OPERATORS for spelling in spellings}
 
 
@@ -41,7 +42,8 @@ def reduce(a: Any, op: Any = kapi.plus, *, init: Any = None, dtype: Any = None) 
     span = place.plan.lanes * place.plan.depth if fold.commutes else fold.ordered_span(place)
     while len(a) > span:
         a = _totals(place, a, fold, span, None)
-    return fold.result.type(asnumpy(_totals(place, a, fold, span, init))[0])
+    total = _totals(place, a, fold, span, init)[0]
+    return total if fold.result is fold.working else fold.result.type(total)
 
 
 def scan(
@@ -68,7 +70,7 @@ def scan(
         out = target = place.empty(len(a), fold.result)
     elif not hasattr(out, "dtype") or len(target) != len(a):
         raise InvalidValueError(f"`out` must be an array of {len(a)} elements, as the input is")
-    elif _is_displaced(a, target):
+    elif is_displaced(a, target):
         a = a.copy() if isinstance(a, np.ndarray) else asarray(a, copy=True)
     if len(a) > 0:
         _scan(place, a, fold, fold.typed(init), bool(exclusive), target)
@@ -85,9 +87,11 @@ class _Fold(NamedTuple):
     result: np.dtype[Any]
 
     def typed(self, init: Any) -> Any:
-        if not isinstance(init, Number | np.bool_ | None):
+        if init is None:
+            return None
+        if not isinstance(init, Number | np.bool_):
             raise TypeError(f"`init` must be a number, not {type(init).__name__}")
-        return None if init is None else self.working.type(init)
+        return self.working.type(init)
 
     def start(self, init: Any, purpose: str) -> Any:
         if init is None and self.identity is None:
@@ -129,14 +133,6 @@ def _widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
-def _is_displaced(a: Any, out: Any) -> bool:
-    """Whether writing an element of `out` may change another element of `a`."""
-    layouts = [(getattr(share(x), "_address", 0), x.strides[0], x.itemsize) for x in (a, out)]
-    ends = [sorted((start, start + (len(a) - 1) * stride)) for start, stride, _ in layouts]
-    overlap = ends[0][0] < ends[1][1] + out.itemsize and ends[1][0] < ends[0][1] + a.itemsize
-    return overlap and layouts[0] != layouts[1]
-
-
 def _totals(place: Place, a: Any, fold: _Fold, span: int, init: Any) -> Any:
     """The total of each part, which starts from `init` if that is given."""
     totals = place.empty(parts(len(a), span), fold.working)
@@ -154,7 +150,7 @@ def _scan(place: Place, a: Any, fold: _Fold, init: Any, exclusive: bool, out: An
     if len(a) > span:
         carries = _totals(place, a, fold, span, None)
         _scan(place, carries, fold, init, False, carries)
-    options = (fold.op, fold.working, fold.tile(place), init, Literal(exclusive))
+    options = (fold.op, fold.working, fold.tile(place), init, _FLAGS[exclusive])
     launch(_scan_part, parts(len(a), span), place.plan.team, a, span, *options, carries, out)
 
 

@@ -241,7 +241,7 @@ impl<'py> Run<'_, 'py> {
         if !view.writable || !view.has_distinct_elements() {
             return Err("the target is read-only, or may overlap itself".into());
         }
-        if self.views.iter().any(|operand| view.may_overlap(operand) && !view.has_layout_of(operand)) {
+        if self.views.iter().any(|operand| view.displaces(operand)) {
             target.set_item(PyEllipsis::get(self.py), self.allocating()?)?;
         } else {
             self.writing(view)?;
