@@ -124,8 +124,8 @@ impl Specialisation {
         }
         passes::prune(&mut program);
         let tiling = tiling::choose_rows(&program, self, facts, cpu, tiling);
-        if vectors {
-            let unmask = if thorough {
+        if vectors || tiling.items() > 1 {
+            let unmask = if thorough || !vectors {
                 tiling::choose_unmasking(&program, self.item, facts, &tiling)
             } else {
                 Unmask::Nothing
@@ -133,7 +133,7 @@ impl Specialisation {
             program = passes::separate_interior(&program, axis, aliasing, unmask).unwrap_or(program);
             passes::prune(&mut program);
         }
-        if vectors && cpu.converts_vectors() {
+        if vectors && cpu.has_masks() {
             program = passes::divide_as_floats(&program, axis);
         }
         if barriers {
