@@ -43,8 +43,8 @@ impl Variants {
         gpu: GpuFacts,
         build: impl FnOnce(&Facts) -> Result<Executable>,
     ) -> Result<Arc<Executable>> {
-        let mut key: SmallVec<[u64; 24]> =
-            code.decisive_words().iter().map(|&word| words[word as usize]).collect();
+        let mut key = SmallVec::<[u64; 24]>::new();
+        code.decisive_words().iter().for_each(|&word| key.push(words[word as usize]));
         key.push(
             [disjoint, gpu.aligned, gpu.filled, gpu.crowded]
                 .into_iter()
@@ -66,6 +66,7 @@ impl Variants {
         built.clone()
     }
 
+    #[inline]
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

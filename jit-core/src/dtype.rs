@@ -36,10 +36,20 @@ pub enum Kind {
 
 impl DType {
     /// The type of this family that takes `size` bytes.
+    #[inline]
     pub fn new(kind: Kind, size: usize) -> Option<Self> {
-        <Self as strum::IntoEnumIterator>::iter().find(|dtype| dtype.kind() == kind && dtype.size() == size)
+        use DType::*;
+        let family: &[Self] = match kind {
+            Kind::Bool => &[Bool],
+            Kind::Signed => &[Int64, Int32, Int16, Int8],
+            Kind::Unsigned => &[UInt8, UInt16, UInt32, UInt64],
+            Kind::Float => &[Float32, Float64, Float16],
+            Kind::Complex => &[Complex64, Complex128],
+        };
+        family.iter().copied().find(|dtype| dtype.size() == size)
     }
 
+    #[inline]
     pub fn kind(self) -> Kind {
         match self {
             Self::Bool => Kind::Bool,
@@ -51,6 +61,7 @@ impl DType {
     }
 
     /// Bytes in one element.
+    #[inline]
     pub fn size(self) -> usize {
         match self {
             Self::Bool | Self::Int8 | Self::UInt8 => 1,
@@ -63,6 +74,7 @@ impl DType {
 
     /// The type of a complex number's two parts; any other type is its own component.
     /// An array's address and strides must be multiples of its component's size.
+    #[inline]
     pub fn component(self) -> Self {
         match self {
             Self::Complex64 => Self::Float32,

@@ -29,6 +29,7 @@ impl Layout<'_> {
     }
 
     /// The addresses from the lowest element to the end of the highest.
+    #[inline]
     pub fn span(&self) -> Range<usize> {
         if self.is_empty() {
             return self.address..self.address;

@@ -1,6 +1,6 @@
 //! Reads NumPy arrays and CPU buffers, and has NumPy make and copy arrays.
 
-use std::ptr;
+use std::{ptr, slice};
 
 use jit_core::{DType, Kind};
 use numpy::npyffi::{
@@ -29,18 +29,33 @@ pub fn is_numpy_scalar(object: &Bound<'_, PyAny>) -> bool {
 #[inline]
 pub(super) fn numpy(array: &Bound<'_, PyUntypedArray>) -> PyResult<ArrayView> {
     refuse_masked(array)?;
-    // SAFETY: the pointer is to a live NumPy array.
-    let fields = unsafe { &(*array.as_array_ptr()).fields };
-    ArrayView {
-        address: fields.data as usize,
+    let dispatch::Array { address, dtype, shape, strides, writable, .. } = describe(array)?;
+    let owner = array.clone().into_any().unbind();
+    ArrayView { address, dtype, shape: shape.into(), strides: strides.into(), writable, queue: None, owner }
+        .aligned()
+}
+
+/// What NumPy says of an array, which may be unaligned.
+#[inline]
+pub fn describe<'a>(array: &'a Bound<'_, PyUntypedArray>) -> PyResult<dispatch::Array<'a>> {
+    const _: () = assert!(size_of::<isize>() == size_of::<i64>());
+    let [shape, strides] = [array.shape().as_ptr().cast::<i64>(), array.strides().as_ptr().cast()];
+    // SAFETY: the array is alive, and each list has an integer of this size for each dimension.
+    let (fields, [shape, strides]) = unsafe {
+        (
+            &(*array.as_array_ptr()).fields,
+            [shape, strides].map(|list| slice::from_raw_parts(list, array.ndim())),
+        )
+    };
+    let (address, writable) = (fields.data as usize, fields.flags & NPY_ARRAY_WRITEABLE != 0);
+    Ok(dispatch::Array {
+        address,
         dtype: element_type(&array.dtype())?,
-        shape: array.shape().iter().map(|&extent| extent as i64).collect(),
-        strides: array.strides().iter().map(|&stride| stride as i64).collect(),
-        writable: fields.flags & NPY_ARRAY_WRITEABLE != 0,
+        shape,
+        strides,
+        writable,
         queue: None,
-        owner: array.clone().into_any().unbind(),
-    }
-    .aligned()
+    })
 }
 
 #[inline]

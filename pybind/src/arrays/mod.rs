@@ -19,7 +19,7 @@ use runtime::{Layout, Queue, UsmKind};
 use smallvec::{SmallVec, smallvec};
 
 pub use self::array::Array;
-pub use self::host::{element_type, is_numpy_scalar};
+pub use self::host::{describe, element_type, is_numpy_scalar};
 pub use self::transfer::asnumpy;
 
 use crate::errors::{InvalidValueError, LaunchError, class_name};
@@ -195,8 +195,7 @@ impl ArrayView {
 
     #[inline]
     fn aligned(mut self) -> PyResult<Self> {
-        let mask = self.dtype.component().size() - 1;
-        if self.strides.iter().fold(self.address, |bits, &stride| bits | stride as usize) & mask == 0 {
+        if is_aligned(self.address, &self.strides, self.dtype) {
             return Ok(self);
         }
         // A stride that is never followed may have any value.
@@ -207,13 +206,18 @@ impl ArrayView {
             *stride = self.dtype.size() as i64;
         }
         if is_empty {
-            self.address &= !mask;
+            self.address -= self.address % self.dtype.component().size();
         }
-        if self.strides.iter().fold(self.address, |bits, &stride| bits | stride as usize) & mask == 0 {
+        if is_aligned(self.address, &self.strides, self.dtype) {
             return Ok(self);
         }
         Err(LaunchError::new_err(format!("this {} array is unaligned; pass a copy of it", self.dtype)))
     }
+}
+
+#[inline]
+pub fn is_aligned(address: usize, strides: &[i64], dtype: DType) -> bool {
+    strides.iter().fold(address, |bits, &stride| bits | stride as usize) & (dtype.component().size() - 1) == 0
 }
 
 /// The strides of a C-ordered array, if its extents are not negative and its size fits.

@@ -203,6 +203,15 @@ impl<'a, 'py> Reader<'a, 'py> {
 
     #[inline]
     fn array(&mut self, value: &Bound<'py, PyAny>) -> PyResult<()> {
+        // The usual case is read in place, since moving a view about takes as long as the rest of its launch.
+        if let Ok(array) = value.cast_exact::<PyUntypedArray>()
+            && let array = arrays::describe(array)?
+            && arrays::is_aligned(array.address, array.strides, array.dtype)
+        {
+            self.arguments.array(&array);
+            self.owners.push(value.clone().unbind());
+            return Ok(());
+        }
         let view = arrays::view(value)?.ok_or_else(|| refuse(value))?;
         self.arguments.array(&array_of(&view));
         self.keep(view);
