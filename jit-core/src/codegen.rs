@@ -194,11 +194,14 @@ fn supervise<T: Send + 'static>(
     work: impl FnOnce(LLVMModuleRef) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     static INSTALL: Once = Once::new();
-    // In long kernels the register allocator is quadratic, with its usual budget for splitting live ranges,
-    // or once loads have been sunk past all the checks that follow them, or constants moved out of the loops.
+    // Each of these keeps some pass from taking quadratic time over a long kernel.
     let options = [
         c"syclone",
         c"-grow-region-complexity-budget=200",
+        c"-dag-maps-huge-region=200",
+        // Processors reorder instructions themselves.
+        c"-disable-post-ra",
+        // Loads would sink past all the checks that follow them, and leave their addresses to be spilled.
         c"-disable-machine-sink",
         c"-disable-hoisting-to-hotter-blocks=all",
     ]
