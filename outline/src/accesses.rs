@@ -76,6 +76,12 @@ impl Body<'_> {
         })
     }
 
+    /// The number of the parallel loop whose variable `expr` is.
+    pub fn axis(&self, expr: &Expr) -> Option<usize> {
+        let name = walk::name_of(expr).filter(|name| !self.assigned.contains_key(name))?;
+        self.axes.iter().position(|axis| axis == name)
+    }
+
     pub fn accesses(&self, block: &[Stmt], inputs: &mut Inputs) -> Vec<Access> {
         let (indices, views) = (BTreeMap::new(), BTreeMap::new());
         let mut collector = Collector { body: self, inputs, indices, views, found: Vec::new() };
@@ -180,11 +186,7 @@ impl Collector<'_> {
             }
             ExprKind::Subscript { value, index } if !self.body.is_invariant(expr) => {
                 let (array, mut indices) = self.place(value)?;
-                let items = match &index.kind {
-                    ExprKind::Tuple(items) => &items[..],
-                    _ => std::slice::from_ref(&**index),
-                };
-                for item in items {
+                for item in walk::indices(index) {
                     // Past a slice or a new axis, positions no longer say which dimension is meant.
                     let is_lost = indices.last().is_some_and(is_section);
                     let is_section = matches!(
@@ -205,7 +207,7 @@ impl Collector<'_> {
     /// An index whose place is unknown. It keeps the loop variables that it uses.
     fn section(&mut self, item: &Expr) -> Linear {
         let spelling = format!("{SECTION}{}", walk::spelling(item));
-        let used = walk::subtree(item).into_iter().filter_map(|part| self.axis(part));
+        let used = walk::subtree(item).into_iter().filter_map(|part| self.body.axis(part));
         let scaled = used.map(|axis| Linear::of(Term::Scaled(axis, spelling.clone())));
         let unknown = Linear::of(Term::Varying(spelling.clone()));
         scaled.fold(unknown, |sum, term| sum.clone().plus(1, &term).unwrap_or(sum))
@@ -225,6 +227,7 @@ impl Collector<'_> {
                 scaled((*value).try_into().ok()?, &Linear::of(Term::One))
             }
             ExprKind::Name(name) => self
+                .body
                 .axis(expr)
                 .map(|axis| Linear::of(Term::Axis(axis)))
                 .or_else(|| self.indices.get(name).cloned()),
@@ -244,11 +247,6 @@ impl Collector<'_> {
             }
             _ => None,
         }
-    }
-
-    fn axis(&self, expr: &Expr) -> Option<usize> {
-        let name = walk::name_of(expr).filter(|name| !self.body.assigned.contains_key(name))?;
-        self.body.axes.iter().position(|axis| axis == name)
     }
 }
 

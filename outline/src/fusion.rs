@@ -50,7 +50,7 @@ impl Planner<'_> {
         self.operations += 1;
         let operands = walk::operands(expr);
         for (position, operand) in operands.iter().enumerate() {
-            self.fuse(operand, operands[position + 1..].iter().any(|later| self.has_effects(later)));
+            self.fuse(operand, operands[position + 1..].iter().any(|later| has_effects(later, self.callees)));
         }
     }
 
@@ -69,16 +69,15 @@ impl Planner<'_> {
             _ => false,
         }
     }
+}
 
-    fn has_effects(&self, expr: &Expr) -> bool {
-        walk::subtree(expr).into_iter().any(|part| match &part.kind {
-            ExprKind::Call { .. } => {
-                plain_call(part, self.callees).is_none() && closing(part, self.callees).is_none()
-            }
-            ExprKind::Named { .. } | ExprKind::Unsupported(_) => true,
-            _ => false,
-        })
-    }
+/// Whether evaluating `expr` may change an array or a variable.
+pub(crate) fn has_effects(expr: &Expr, callees: &Callees) -> bool {
+    walk::subtree(expr).into_iter().any(|part| match &part.kind {
+        ExprKind::Call { .. } => plain_call(part, callees).is_none() && closing(part, callees).is_none(),
+        ExprKind::Named { .. } | ExprKind::Unsupported(_) => true,
+        _ => false,
+    })
 }
 
 /// The name and arguments of a call of a known function that has only positional arguments.

@@ -11,6 +11,7 @@ mod linear;
 mod liveness;
 mod loops;
 mod reductions;
+mod rows;
 mod walk;
 
 use std::collections::HashMap;
@@ -22,6 +23,7 @@ pub use grid::{Extents, Grid, Shares, Strided, Work, broadcast, is_fortran};
 pub use hazards::{Steps, Values};
 pub use loops::{Loop, Scope, plan_loop};
 pub use reductions::Combiner;
+pub use rows::Rowwise;
 
 /// What each call's function is, by the call's span: `prange`, or a name such as `builtins.min`.
 /// Of NumPy's functions and their like in other libraries, only those that can be fused are listed.

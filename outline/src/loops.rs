@@ -9,6 +9,7 @@ use crate::accesses::{Body, Inputs};
 use crate::hazards::{Hazards, Steps, Values};
 use crate::liveness::{self, Live};
 use crate::reductions::{self, Combiner};
+use crate::rows::{self, Rowwise};
 use crate::{Callees, Refusal, Work, walk};
 
 /// The most dimensions that a range has.
@@ -52,6 +53,7 @@ pub struct Loop {
     pub work: Work,
     /// Each input that is indexed, and whether it is written.
     pub arrays: Vec<(usize, bool)>,
+    pub rowwise: Vec<Rowwise>,
     inputs: Inputs,
     hazards: Hazards,
     source: Arc<Source>,
@@ -149,7 +151,10 @@ fn plan_nest(nest: &[Level<'_>], after: &Live, scope: &Scope<'_>) -> Result<Loop
     let loops = |stmt: &&Stmt| matches!(stmt.kind, StmtKind::For { .. } | StmtKind::While { .. });
     let calls =
         |expr: &&Expr| matches!(expr.kind, ExprKind::Call { .. }) && !scope.callees.contains_key(&expr.span);
-    let is_heavy = walk::statements(block).iter().any(loops) || expressions.iter().any(calls);
+    let rowwise = rows::find(block, &body);
+    let is_heavy = walk::statements(block).iter().any(loops)
+        || rowwise.iter().any(|each| each.closing.is_some())
+        || expressions.iter().any(calls);
     let is_seen = |name: &Name| after.contains_key(name) || scope.shared.contains(name);
     Ok(Loop {
         axes: axes.iter().map(|name| (name.clone(), is_seen(name))).collect(),
@@ -157,6 +162,7 @@ fn plan_nest(nest: &[Level<'_>], after: &Live, scope: &Scope<'_>) -> Result<Loop
         parameters,
         work: if is_heavy { Work::Heavy } else { Work::Light },
         arrays: arrays.into_iter().collect(),
+        rowwise,
         inputs,
         hazards,
         source: source.clone(),

@@ -105,6 +105,11 @@ pub fn assignments(block: &[Stmt]) -> Vec<(&Name, Span)> {
     targets.filter_map(|target| Some((name_of(target)?, target.span))).chain(named).collect()
 }
 
+/// The parts of a subscript that commas divide.
+pub fn indices(index: &Expr) -> &[Expr] {
+    if let ExprKind::Tuple(items) = &index.kind { items } else { std::slice::from_ref(index) }
+}
+
 pub fn name_of(expr: &Expr) -> Option<&Name> {
     if let ExprKind::Name(name) = &expr.kind { Some(name) } else { None }
 }

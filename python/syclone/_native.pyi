@@ -656,6 +656,12 @@ class LoopPlan:
         """How many of the first inputs the kernel takes."""
 
     @property
+    def rowwise(self) -> list[tuple[_Place, list[tuple[_Place, bool]], str | None]]:
+        """Each place that may compute on whole rows; its operands, and whether each may be a row; and the name
+        of its ufunc if it is a reduction.
+        """
+
+    @property
     def atomic(self) -> list[_Place]:
         """The updates that must be atomic."""
 
@@ -663,7 +669,9 @@ class LoopPlan:
 class LoopSite:
     """Stands for a `prange` loop in a rewritten function."""
 
-    def __new__(cls, plan: LoopPlan, kernel: Kernel, warn: Callable[[str], object]) -> Self: ...
+    def __new__(
+        cls, plan: LoopPlan, kernel: Kernel, by_rows: Callable[[], Kernel], warn: Callable[[str], object]
+    ) -> Self: ...
     def run(self, inputs: tuple[Any, ...] | None, ranges: tuple[range, ...]) -> tuple[Any, ...] | None:
         """Gives the reductions' results, or `None` if Python must run the loop. `inputs` is `None` if one of
         them could not be evaluated.

@@ -4,15 +4,29 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
+from dataclasses import dataclass
+from types import CellType
 from typing import Any
 
 from syclone import kernel_api as kapi
 from syclone._dpjit import _reducing
-from syclone._dpjit._trees import PREFIX, Fragment, Place, clone, expression, find, place, template
+from syclone._dpjit._trees import (
+    PREFIX,
+    Fragment,
+    Place,
+    cells_of,
+    clone,
+    expression,
+    find,
+    place,
+    set_apart,
+    template,
+)
+from syclone._kernel import Kernel
 from syclone._native import LoopPlan
 from syclone._source import Source
 
-HELPERS = {**_reducing.HELPERS, "atomic": kapi.AtomicRef}
+_HELPERS = {**_reducing.HELPERS, "atomic": kapi.AtomicRef}
 
 _ATOMICS = {ast.Add: "add", ast.Sub: "sub", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"}
 
@@ -25,14 +39,60 @@ def levels(loop: ast.For, plan: LoopPlan) -> list[Any]:
     return nest
 
 
-def outline(loop: ast.For, plan: LoopPlan, callees: Mapping[Place, str], source: Source) -> Fragment:
+@dataclass(frozen=True)
+class Outliner:
+    loop: ast.For
+    plan: LoopPlan
+    callees: Mapping[Place, str]
+    source: Source
+    namespace: dict[str, Any]
+    cells: Mapping[str, CellType]
+    options: dict[str, bool]
+
+    def kernel(self) -> Kernel:
+        return self._kernel(self._body(), {})
+
+    def kernel_by_rows(self) -> Kernel:
+        """The same, for a body with arithmetic on whole rows."""
+        from syclone._dpjit import _rows
+
+        functions: dict[str, object] = dict(_rows.HELPERS)
+
+        def define(parameters: list[str], body: list[ast.stmt], at: ast.AST) -> str:
+            fragment = Fragment(self.source, parameters, self._adapted(body), at)
+            key = f"row{len(functions)}"
+            functions[key] = fragment.device_function(self.namespace, self._cells({}), self.options)
+            return PREFIX + key
+
+        body = _rows.Rows(self.plan, define).visit(ast.Module(self._body(), [])).body
+        return self._kernel(body, functions)
+
+    def _kernel(self, body: list[ast.stmt], functions: dict[str, object]) -> Kernel:
+        fragment = _outline(
+            self.loop, self.plan, [*self._parameters().values()], self._adapted(body), self.source
+        )
+        return fragment.kernel(self.namespace, self._cells(functions), self.options)
+
+    def _body(self) -> list[ast.stmt]:
+        return [clone(statement) for statement in levels(self.loop, self.plan)[-1].body]
+
+    def _adapted(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        return list(map(_Adapter(self.plan, self.callees, self._parameters()).visit, body))
+
+    def _parameters(self) -> dict[str, str]:
+        """The kernel's name for each input that it takes, by the input's dump."""
+        inputs = (find(self.loop, where) for where in self.plan.inputs[: self.plan.parameters])
+        return {ast.dump(each): getattr(each, "id", f"{PREFIX}x{n}") for n, each in enumerate(inputs)}
+
+    def _cells(self, functions: dict[str, object]) -> dict[str, CellType]:
+        return {**self.cells, **cells_of(_HELPERS | functions)}
+
+
+def _outline(
+    loop: ast.For, plan: LoopPlan, names: list[str], body: list[ast.stmt], source: Source
+) -> Fragment:
     """The kernel's parameters are in the order that the native `LoopSite` passes them."""
     nest, rank = levels(loop, plan), len(plan.axes)
-    inputs = [find(loop, where) for where in plan.inputs[: plan.parameters]]
-    names = [each.id if isinstance(each, ast.Name) else f"{PREFIX}x{n}" for n, each in enumerate(inputs)]
-    adapter = _Adapter(plan, callees, dict(zip(map(ast.dump, inputs), names, strict=True)))
-    body = [adapter.visit(clone(statement)) for statement in nest[-1].body]
-
     parameters = ["$item", *names, *(f"${part}{axis}" for axis in range(rank) for part in ("start", "step"))]
     indices = [f"{level.target.id} = {_index(level.iter.args, axis)}" for axis, level in enumerate(nest)]
     if not plan.reductions:
@@ -49,10 +109,7 @@ def outline(loop: ast.For, plan: LoopPlan, callees: Mapping[Place, str], source:
             _reducing.sweep(rank, [*indices, "$BODY"], plan.reductions),
         ]
     kernel = Fragment(source, parameters, template("\n".join(lines), loop.iter, _sy_BODY=body), loop.iter)
-    # The simulator tells loops, branches and calls apart by their places.
-    added = [node for node in ast.walk(kernel.definition) if isinstance(node, ast.For | ast.If | ast.Call)]
-    for shift, node in enumerate((node for node in added if place(node) == place(loop.iter)), 1):
-        node.end_col_offset = place(node)[3] + shift
+    set_apart(kernel.definition, loop.iter)
     kernel.definition.end_lineno, kernel.definition.end_col_offset = loop.end_lineno, loop.end_col_offset
     return kernel
 

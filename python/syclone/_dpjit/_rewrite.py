@@ -127,9 +127,11 @@ class _Rewriter(ast.NodeTransformer):
                 self._parts.append(Part(node, "loop", plan))
                 warn(plan)
             return self.generic_visit(node)
-        cells = scope.cells | cells_of(_loops.HELPERS)
-        fragment = _loops.outline(node, plan, callees, self._source)
-        site = LoopSite(plan, fragment.kernel(self._function.__globals__, cells, self._options), warn)
+        # The loop itself is rewritten next, and the kernel for rows is made later.
+        outliner = _loops.Outliner(
+            clone(node), plan, callees, self._source, self._function.__globals__, scope.cells, self._options
+        )
+        site = LoopSite(plan, outliner.kernel(), functools.cache(outliner.kernel_by_rows), warn)
         self._parts.append(Part(node, _describe(plan), site))
         return self._launch(node, plan, self._keep(site.run))
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from types import CellType, CodeType, FunctionType
 from typing import Any, TypeVar
 
-from syclone._kernel import Kernel
+from syclone._kernel import DeviceFunction, Kernel
 from syclone._source import Source
 
 Place = tuple[int, int, int, int]
@@ -40,6 +40,21 @@ class Fragment(Source):
         self, namespace: dict[str, Any], cells: Mapping[str, CellType], options: dict[str, bool]
     ) -> Kernel:
         return Kernel(self.function(namespace, cells), self, options, [])
+
+    def device_function(
+        self, namespace: dict[str, Any], cells: Mapping[str, CellType], options: dict[str, bool]
+    ) -> DeviceFunction[..., Any]:
+        return DeviceFunction(self.function(namespace, cells), self, options, [])
+
+
+def set_apart(root: ast.AST, at: ast.AST) -> None:
+    """Gives a place of its own to each loop, branch and call that a template has put at `at`.
+
+    The simulator tells them apart by their places.
+    """
+    added = [node for node in ast.walk(root) if isinstance(node, ast.For | ast.If | ast.Call)]
+    for shift, node in enumerate((node for node in added if place(node) == place(at)), 1):
+        node.end_col_offset = place(node)[3] + shift
 
 
 def place(node: Any) -> Place:

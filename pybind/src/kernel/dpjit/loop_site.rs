@@ -23,6 +23,9 @@ use crate::once::intern;
 pub struct LoopSite {
     plan: Py<LoopPlan>,
     kernel: Py<Kernel>,
+    /// Gives the kernel that also computes on whole rows, which is slower to make and has worse messages.
+    by_rows: Py<PyAny>,
+    needs_rows: AtomicBool,
     /// Called with the reason, the first time that the loop stays in Python.
     warn: Py<PyAny>,
     has_warned: AtomicBool,
@@ -39,8 +42,9 @@ struct Inputs<'py> {
 #[pymethods]
 impl LoopSite {
     #[new]
-    fn new(plan: Py<LoopPlan>, kernel: Py<Kernel>, warn: Py<PyAny>) -> Self {
-        Self { plan, kernel, warn, has_warned: AtomicBool::new(false), tally: Tally::default() }
+    fn new(plan: Py<LoopPlan>, kernel: Py<Kernel>, by_rows: Py<PyAny>, warn: Py<PyAny>) -> Self {
+        let (needs_rows, has_warned, tally) = Default::default();
+        Self { plan, kernel, by_rows, needs_rows, warn, has_warned, tally }
     }
 
     /// Gives the reductions' results, or `None` if Python must run the loop. `inputs` is `None` if one of
@@ -71,6 +75,7 @@ impl LoopSite {
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.kernel)?;
+        visit.call(&self.by_rows)?;
         visit.call(&self.warn)
     }
 }
@@ -122,12 +127,8 @@ impl LoopSite {
             args.extend(partials.arguments()?);
         }
         let range = partials.as_ref().map_or_else(|| range_over(&shape), |partials| Ok(partials.range()))?;
-        let args = &PyTuple::new(py, args)?;
-        match (Call { kernel: self.kernel.bind(py), range, args, device: None, queue: None }).launch() {
-            Err(error) if error.is_instance_of::<TypingError>(py) => {
-                return decline(&error.value(py).to_string());
-            }
-            launched => launched?,
+        if let Err(reason) = self.launch_either(range, &PyTuple::new(py, args)?, &inputs)? {
+            return decline(&reason);
         }
         self.tally.launched();
 
@@ -140,6 +141,36 @@ impl LoopSite {
             }
         }
         PyTuple::new(py, results).map(Ok)
+    }
+
+    /// Launches whichever kernel compiles, or else gives the reason that the plain one does not.
+    fn launch_either(
+        &self,
+        range: dispatch::Range,
+        args: &Bound<'_, PyTuple>,
+        inputs: &Inputs<'_>,
+    ) -> PyResult<Result<(), String>> {
+        let py = args.py();
+        let launch =
+            |kernel: &Bound<'_, Kernel>| match (Call { kernel, range, args, device: None, queue: None })
+                .launch()
+            {
+                Err(error) if error.is_instance_of::<TypingError>(py) => Ok(Err(error.value(py).to_string())),
+                launched => launched.map(Ok),
+            };
+        let by_rows = || -> PyResult<bool> {
+            Ok(inputs.are_apart()? && launch(self.by_rows.bind(py).call0()?.cast()?)?.is_ok())
+        };
+        let needs_rows = self.needs_rows.load(Ordering::Relaxed);
+        if needs_rows && by_rows()? {
+            return Ok(Ok(()));
+        }
+        let outcome = launch(self.kernel.bind(py))?;
+        if outcome.is_err() && !needs_rows && by_rows()? {
+            self.needs_rows.store(true, Ordering::Relaxed);
+            return Ok(Ok(()));
+        }
+        Ok(outcome)
     }
 }
 
@@ -182,6 +213,21 @@ impl<'py> Inputs<'py> {
             }
         }
         Ok(None)
+    }
+
+    /// Whether each array that is written shares no element with any other input.
+    fn are_apart(&self) -> PyResult<bool> {
+        for (own, _, written) in self.arrays.iter().filter(|(_, is_written, _)| *is_written) {
+            for (_, other) in
+                self.values.iter().enumerate().filter(|(number, value)| number != own && !is_number(value))
+            {
+                let overlaps = matches!(arrays::view(other), Ok(Some(view)) if written.may_overlap(&view));
+                if overlaps && !are_interleaved(&self.values[*own], other)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
     }
 
     fn unfit_start(&self, plan: &outline::Loop) -> Option<String> {

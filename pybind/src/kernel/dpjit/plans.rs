@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use jit_core::syntax::{Name, Span, StmtKind};
-use outline::{Callees, Refusal, Scope};
+use outline::{Callees, Refusal, Rowwise, Scope};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -13,6 +13,7 @@ use crate::kernel::tree;
 
 /// A node's `(lineno, col_offset, end_lineno, end_col_offset)`.
 type Place = (u32, u32, u32, u32);
+type PlainRowwise = (Place, Vec<(Place, bool)>, Option<&'static str>);
 
 /// How a `prange` loop becomes a kernel.
 #[pyclass(module = "syclone._native", frozen)]
@@ -83,6 +84,20 @@ impl LoopPlan {
     #[getter]
     fn parameters(&self) -> usize {
         self.0.parameters
+    }
+
+    /// Each place that may compute on whole rows; its operands, and whether each may be a row; and the name
+    /// of its ufunc if it is a reduction.
+    #[getter]
+    fn rowwise(&self) -> Vec<PlainRowwise> {
+        let plain = |Rowwise { span, operands, closing }: &Rowwise| {
+            (
+                place(span),
+                operands.iter().map(|(span, is_row)| (place(span), *is_row)).collect(),
+                closing.map(Into::into),
+            )
+        };
+        self.0.rowwise.iter().map(plain).collect()
     }
 
     /// The updates that must be atomic.
