@@ -53,17 +53,17 @@ def generate(seed):
 class _Generator:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
-        self.rank = rng.choice((1, 1, 1, 2, 2, 3))
-        self.grouped = rng.random() < 0.45
         # A kernel on small integers alone gets more lanes, and narrower ones.
         self.pixels = rng.random() < 0.12
+        self.rank = 1 if self.pixels else rng.choice((1, 1, 1, 2, 2, 3))
+        self.grouped = rng.random() < (0.1 if self.pixels else 0.45)
         faults = _FAULTS + (BarrierError,) * 2 * self.grouped
         self.fault = rng.choice(faults) if rng.random() < 0.25 else None
         self.tiles = [
             Array(f"tile{k}", self._dtype(), "tile") for k in range(rng.randint(1, 2) * self.grouped)
         ]
         self.arrays = self._arrays()
-        self.layouts = {array.name: rng.choice(LAYOUTS) for array in self.arrays}
+        self.layouts = {array.name: "C" if self.pixels else rng.choice(LAYOUTS) for array in self.arrays}
         self.scalar_types = rng.choice(("int", "np.int32", "np.int16")), rng.choice(("float", "np.float32"))
         self.wide = Array("wide", self._dtype(), "rows", 2)
         self.statements = Statements(rng, self.fault, self.tiles, self.wide)
