@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jit_core::llvm::ENTRY;
 use jit_core::{Blocks, status};
-use runtime::{Memory, Program, Queue, QueueOptions, UsmKind};
+use runtime::{CodeFormat, Memory, Program, Queue, QueueOptions, UsmKind};
 
 use crate::Result;
 
@@ -74,6 +74,11 @@ impl DeviceCode {
             Arc::new(Loaded { kernel: program.kernel(ENTRY)?, program, queue: own, idle: Mutex::default() });
         if !self.loops {
             loaded.kernel.declare_loop_free();
+        }
+        if queue.device().info().code_format == Some(CodeFormat::Ptx)
+            && self.blocks.is_some_and(|blocks| blocks.signals)
+        {
+            runtime::cuda::declare_signalling(&loaded.kernel);
         }
         let mut all = lock(&self.loaded);
         all.insert(0, loaded.clone());

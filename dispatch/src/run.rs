@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 use crate::arguments::{Arguments, Range, Words};
 use crate::build::{Code, Executable};
-use crate::device_code::{DeviceCode, DeviceStatus};
+use crate::device_code::DeviceStatus;
 use crate::profile::{Activity, Probe, Timer};
 use crate::{Error, Host, Result, gpu};
 
@@ -28,7 +28,7 @@ pub(crate) fn and_wait(
     host: &'static dyn Host,
 ) -> Result<()> {
     let reader = Reader { executable, range: args.range, host };
-    let Code::Device(code) = &reader.executable.code else {
+    if let Code::Native { .. } = reader.executable.code {
         let (mut small, mut large);
         let status: &mut [u64] = if reader.executable.typed.prints {
             large = vec![0; reader.executable.typed.status_words()];
@@ -46,8 +46,8 @@ pub(crate) fn and_wait(
         let read = reader.read(status);
         ran?;
         return read.map_err(Error::Fault);
-    };
-    on_device(code, reader.clone(), args, queue, probe, None).map(drop)
+    }
+    on_device(reader, args, queue, probe, None).map(drop)
 }
 
 pub(crate) fn later(
@@ -60,8 +60,8 @@ pub(crate) fn later(
     host: &'static dyn Host,
 ) -> Result<Event> {
     let reader = Reader { executable, range: args.range, host };
-    if let Code::Device(code) = &reader.executable.code {
-        return on_device(code, reader.clone(), args, queue, probe, Some((after, keep)));
+    if let Code::Device(_) = reader.executable.code {
+        return on_device(reader, args, queue, probe, Some((after, keep)));
     }
     let mut status = vec![0; reader.executable.typed.status_words()];
     let scratch_bytes = lay_out(&reader.executable, &mut args.words, status.as_mut_ptr());
@@ -89,18 +89,21 @@ fn lay_out(executable: &Executable, words: &mut Words, status: *mut u64) -> usiz
 
 /// Starts a launch after the events in `later`, or else runs it and waits.
 fn on_device(
-    code: &DeviceCode,
     reader: Reader,
     args: &mut Arguments,
     queue: &Queue,
     probe: &Probe,
     later: Option<(&[Event], Box<dyn Any + Send>)>,
 ) -> Result<Event> {
-    let (executable, host) = (reader.executable.clone(), reader.host);
+    let (executable, host) = (&*reader.executable, reader.host);
+    let Code::Device(code) = &executable.code else { unreachable!("a device needs its own code") };
     let interrupt = &|| host.interrupted();
     let (after, keep) = later.unzip();
     let loaded = code.loaded(queue)?;
-    let staging = stage(&executable, args, queue, after.unwrap_or_default(), probe, host)?;
+    let is_hosted = args.arrays.iter().any(|array| array.queue.is_none());
+    let staging = is_hosted
+        .then(|| stage(executable, args, queue, after.unwrap_or_default(), probe, host))
+        .transpose()?;
     let status = DeviceStatus::new(loaded.clone(), executable.typed.status_words())?;
     args.words[STATUS_WORD] = status.address() as u64;
     let parameter = |input: &Input| match *input {
@@ -137,7 +140,7 @@ fn on_device(
     }?)
 }
 
-/// Copies any host arrays to the device, once `after` is complete, and points their words at the copies.
+/// Copies the host arrays to the device, once `after` is complete, and points their words at the copies.
 fn stage(
     executable: &Executable,
     args: &mut Arguments,
@@ -145,11 +148,8 @@ fn stage(
     after: &[Event],
     probe: &Probe,
     host: &dyn Host,
-) -> Result<Option<Staging>> {
+) -> Result<Box<Staging>> {
     let hosted: SmallVec<[_; 6]> = args.arrays.iter().filter(|array| array.queue.is_none()).collect();
-    if hosted.is_empty() {
-        return Ok(None);
-    }
     let interrupt = &|| host.interrupted();
     after.iter().try_for_each(|event| event.wait(interrupt))?;
     let written = &executable.typed.written;
@@ -168,11 +168,10 @@ fn stage(
         .into_iter()
         .zip(staging.addresses())
         .for_each(|(array, &address)| args.words[array.word] = address as u64);
-    Ok(Some(staging))
+    Ok(Box::new(staging))
 }
 
 /// What it takes to make sense of a launch's status block.
-#[derive(Clone)]
 struct Reader {
     executable: Arc<Executable>,
     range: Range,
@@ -251,7 +250,7 @@ impl Completion for NativeLaunch {
 struct DeviceLaunch {
     reader: Reader,
     status: DeviceStatus,
-    staging: Option<Staging>,
+    staging: Option<Box<Staging>>,
     /// `None` in a launch that waits, whose arrays may be gone once it has been cancelled.
     keep: Option<Box<dyn Any + Send>>,
     cancelled: Cell<bool>,

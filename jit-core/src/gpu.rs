@@ -30,6 +30,8 @@ pub struct Blocks {
     pub persistent: bool,
     /// Whether every array starts at a multiple of [`Self::ALIGNMENT`].
     pub aligned: bool,
+    /// Whether the kernel itself can tell the host that it is over, which pays when it is brief.
+    pub signals: bool,
 }
 
 impl Blocks {
@@ -144,7 +146,8 @@ pub(crate) fn choose_blocks(
         }
         _ => (None, [1; 3]),
     };
-    Blocks { order, threads, rows, persistent: false, aligned: facts.has(Flag::Aligned) }
+    let signals = !(facts.has(Flag::Filled) || kernel.loops);
+    Blocks { order, threads, rows, persistent: false, aligned: facts.has(Flag::Aligned), signals }
 }
 
 /// Whether a thread gains from running several items in lockstep. It then has more loads in flight, and
@@ -229,7 +232,7 @@ mod tests {
     #[test]
     fn a_warp_is_a_sub_group_unless_rows_cut_across_it() {
         let check = |threads, rows| {
-            Blocks { order: [1, 0, 0], threads, rows, persistent: false, aligned: false }
+            Blocks { order: [1, 0, 0], threads, rows, persistent: false, aligned: false, signals: false }
                 .warps_are_sub_groups()
         };
         assert!(check(None, [1; 3]));
@@ -242,7 +245,8 @@ mod tests {
     #[test]
     fn a_launch_covers_the_range() {
         let (threads, rows) = (Some([32, 8, 1]), [1, 4, 1]);
-        let blocks = Blocks { order: [0, 1, 0], threads, rows, persistent: false, aligned: false };
+        let blocks =
+            Blocks { order: [0, 1, 0], threads, rows, persistent: false, aligned: false, signals: false };
         assert_eq!(blocks.launch(&[33, 100], None), ([32, 64, 1], [8, 32, 1]));
         let persistent = Blocks { persistent: true, ..blocks };
         assert_eq!(persistent.launch(&[33, 100], None), ([8, 8 * 32, 1], [8, 32, 1]));

@@ -6,6 +6,7 @@ mod atomics;
 mod counting;
 mod libdevice;
 mod mending;
+mod signals;
 mod target;
 
 use std::ffi::CStr;
@@ -29,9 +30,11 @@ pub fn compile(module: &Module, capability: u32, package_dirs: &[PathBuf]) -> Re
         &GENERATORS[newest.ok_or_else(|| Error(format!("sm_{capability} is too old for syclone")))?];
     generator.configure(module)?;
     atomics::add_fences(module);
+    signals::gate_faults(module)?;
     libdevice::link(module, package_dirs)?;
     generator.optimise(module, PASSES)?;
     counting::predicate_counts(module)?;
+    signals::signal_end(module)?;
     Ok(mending::mend(&generator.assembly(module, c"dce")?))
 }
 

@@ -1,18 +1,18 @@
 //! What the lowering needs to know about NVIDIA GPUs.
 //!
 //! The kernel follows the conventions of the runtime's `cuda` driver: local-memory arguments arrive as
-//! offsets, and the launch's first block follows the arguments.
+//! offsets, and the launch's first block and what [`signals`] needs follow the arguments.
 
 use inkwell::attributes::AttributeLoc;
 use inkwell::module::Module;
 use inkwell::values::{BasicValue, InstructionOpcode as Code};
 use jit_core::Variant;
 use jit_core::interface::{Interface, LOCAL_ALIGNMENT};
-use jit_core::ir::{MathFn, Op, Scalar, Scope};
+use jit_core::ir::{MathFn, Mem, Op, Scalar, Scope};
 use jit_core::llvm::{Emitter, Entry, Result, Target, Val, device};
 use llvm_sys::LLVMRealPredicate;
 
-use crate::Error;
+use crate::{Error, signals};
 
 pub struct Ptx;
 
@@ -32,12 +32,22 @@ impl Target for Ptx {
     fn enter<'c>(&self, e: &Emitter<'c>, variant: &Variant) -> Result<Entry<'c>> {
         let (interface, threads) = (&variant.interface, variant.blocks.and_then(|blocks| blocks.threads));
         let has_extra = extra_local_bytes(interface).is_some();
-        let mut entry = device::define_kernel(e, variant, e.ty(Scalar::I64), usize::from(has_extra) + 3);
+        let mut entry = device::define_kernel(
+            e,
+            variant,
+            e.ty(Scalar::I64),
+            usize::from(has_extra) + 3 + signals::PARAMETERS,
+        );
         entry.function.set_call_conventions(PTX_KERNEL);
         // This limits each thread's registers to what lets the block run.
         let most = threads.map_or(MAX_THREADS, |threads| threads.iter().product::<u64>().min(MAX_THREADS));
         let limit = e.context.create_string_attribute("nvvm.maxntid", &most.to_string());
         entry.function.add_attribute(AttributeLoc::Function, limit);
+        if variant.blocks.is_some_and(|blocks| blocks.signals) {
+            let signals = e.context.create_string_attribute(signals::SIGNALS, "");
+            entry.function.add_attribute(AttributeLoc::Function, signals);
+        }
+        entry.memories.get(&Mem::STATUS).inspect(|status| status.set_name(signals::STATUS));
         let parameters = entry.function.get_params();
         let (extra, first_block) = parameters[interface.inputs.len()..].split_at(has_extra.into());
 

@@ -1,6 +1,7 @@
 //! Events: the state of one submitted command.
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
@@ -69,13 +70,15 @@ struct Inner {
     /// `None` for an event that another library made.
     queue: Option<Queue>,
     stage: Mutex<Stage>,
-    failure: Failure,
+    /// Set when the completion has run.
+    finished: AtomicBool,
+    failure: OnceLock<Failure>,
 }
 
 enum Stage {
     Pending(Held),
-    Finishing(ThreadId),
-    Finished,
+    /// This thread runs the completion.
+    Taken(ThreadId),
 }
 
 /// How long a wait goes without asking its [`Interrupt`].
@@ -86,7 +89,7 @@ impl Event {
     pub fn wait(&self, interrupt: Interrupt<'_>) -> Result<()> {
         let Some(inner) = &self.0 else { return Ok(()) };
         self.settle(interrupt)?;
-        inner.failure.raise()?;
+        inner.failure.get().map_or(Ok(()), Failure::raise)?;
         inner.queue.as_ref().map_or(Ok(()), |queue| queue.ledger().raise_unseen())
     }
 
@@ -115,7 +118,8 @@ impl Event {
 
     pub(crate) fn new(platform: Platform, queue: Option<Queue>, object: Object, held: Held) -> Self {
         let stage = Mutex::new(Stage::Pending(held));
-        Self(Some(Arc::new(Inner { object, platform, queue, stage, failure: Failure::default() })))
+        let (finished, failure) = (AtomicBool::new(false), OnceLock::new());
+        Self(Some(Arc::new(Inner { object, platform, queue, stage, finished, failure })))
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -135,7 +139,7 @@ impl Event {
     pub fn settle(&self, interrupt: Interrupt<'_>) -> Result<()> {
         let Some(inner) = &self.0 else { return Ok(()) };
         // Only an event that was still pending at a fork is lost to the child.
-        if inner.stage.try_lock().is_ok_and(|stage| matches!(*stage, Stage::Finished)) {
+        if inner.finished.load(Ordering::Acquire) {
             return Ok(());
         }
         let driver = inner.driver()?;
@@ -157,24 +161,24 @@ impl Event {
             Ok(EventStatus::Submitted | EventStatus::Running) => return false,
             outcome => outcome,
         };
-        let this_thread = thread::current().id();
+        thread_local!(static THIS_THREAD: ThreadId = thread::current().id());
+        let this_thread = THIS_THREAD.with(|id| *id);
         let mut stage = lock(&inner.stage);
         let held = match &mut *stage {
             Stage::Pending(held) => std::mem::take(held),
             // A completion may call back into the runtime, and must not wait for itself.
-            Stage::Finishing(thread) => return *thread == this_thread,
-            Stage::Finished => return true,
+            Stage::Taken(thread) => return *thread == this_thread || inner.finished.load(Ordering::Acquire),
         };
-        *stage = Stage::Finishing(this_thread);
+        *stage = Stage::Taken(this_thread);
         drop(stage);
         let fault = held.completion.map_or(Ok(()), Completion::finish).map_err(Error::Fault);
         if let Some(queue) = inner.queue.as_ref().filter(|_| held.abandoned) {
             queue.context().abandoned_launch_ended();
         } else if let Err(error) = outcome.and(fault) {
-            inner.failure.set(error);
-            inner.queue.iter().for_each(|queue| queue.ledger().add_unseen(inner.failure.clone()));
+            let failure = inner.failure.get_or_init(|| Failure::new(error));
+            inner.queue.iter().for_each(|queue| queue.ledger().add_unseen(failure.clone()));
         }
-        *lock(&inner.stage) = Stage::Finished;
+        inner.finished.store(true, Ordering::Release);
         true
     }
 

@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -36,8 +36,9 @@ pub fn shutdown(interrupt: Interrupt<'_>) {
 
 #[derive(Default)]
 pub(crate) struct Ledger {
-    /// Whether `entries` holds anything, for the launch that finds nothing to do here.
-    owes: AtomicBool,
+    /// The lengths of both lists, for the launch that finds nothing to do here.
+    pending: AtomicUsize,
+    unseen: AtomicUsize,
     entries: Mutex<Entries>,
 }
 
@@ -49,7 +50,7 @@ struct Entries {
 }
 
 /// A command's error, which its event and its queue share so that only one of them raises it.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Failure(Arc<Mutex<Option<Error>>>);
 
 /// The ledgers that have ever had a pending command.
@@ -67,7 +68,8 @@ fn ledgers() -> Vec<Arc<Ledger>> {
 impl Ledger {
     #[inline]
     pub fn owes(&self) -> bool {
-        self.owes.load(Ordering::Acquire)
+        // A command's failure is added before the command is removed.
+        self.pending.load(Ordering::Acquire) > 0 || self.unseen.load(Ordering::Acquire) > 0
     }
 
     pub fn add_pending(self: &Arc<Self>, event: Event) {
@@ -86,7 +88,9 @@ impl Ledger {
 
     /// Raises the oldest fault that nothing has raised.
     pub fn raise_unseen(&self) -> Result<()> {
-        while let Some(failure) = self.update(|entries| entries.unseen.pop_front()) {
+        while self.unseen.load(Ordering::Acquire) > 0
+            && let Some(failure) = self.update(|entries| entries.unseen.pop_front())
+        {
             failure.raise()?;
         }
         Ok(())
@@ -94,8 +98,9 @@ impl Ledger {
 
     /// Finishes the oldest commands, up to the first that is not over.
     pub fn collect(&self) {
-        while let Some(event) = self.oldest().filter(Event::try_finish) {
-            self.remove(&event);
+        let mut oldest = self.oldest();
+        while let Some(event) = oldest.filter(Event::try_finish) {
+            oldest = self.remove(&event);
         }
     }
 
@@ -105,7 +110,7 @@ impl Ledger {
             let count = pending.iter().position(|event| event.is(last)).map_or(0, |index| index + 1);
             pending.range(..count).cloned().collect()
         });
-        earlier.iter().filter(|event| event.try_finish()).for_each(|event| self.remove(event));
+        earlier.iter().filter(|event| event.try_finish()).for_each(|event| drop(self.remove(event)));
     }
 
     /// Waits for the commands submitted so far, and finishes them.
@@ -120,8 +125,7 @@ impl Ledger {
     /// Bounds the memory of a program that submits faster than its device runs.
     pub fn make_room(&self, interrupt: Interrupt<'_>) -> Result<()> {
         self.collect();
-        let oldest =
-            self.update(|entries| entries.pending.get(MAX_PENDING).and(entries.pending.front()).cloned());
+        let oldest = (self.pending.load(Ordering::Acquire) > MAX_PENDING).then(|| self.oldest()).flatten();
         oldest.map_or(Ok(()), |event| event.settle(interrupt))
     }
 
@@ -130,14 +134,17 @@ impl Ledger {
     }
 
     fn oldest(&self) -> Option<Event> {
-        self.owes().then(|| self.update(|entries| entries.pending.front().cloned()))?
+        (self.pending.load(Ordering::Acquire) > 0)
+            .then(|| self.update(|entries| entries.pending.front().cloned()))?
     }
 
-    fn remove(&self, event: &Event) {
+    /// Gives the oldest command that is left.
+    fn remove(&self, event: &Event) -> Option<Event> {
         // The caller's handle outlives the lock, so this never drops the event itself.
         self.update(|Entries { pending, .. }| {
-            pending.iter().position(|other| other.is(event)).and_then(|index| pending.remove(index))
-        });
+            pending.iter().position(|other| other.is(event)).and_then(|index| pending.remove(index));
+            pending.front().cloned()
+        })
     }
 
     fn print_unseen(&self) {
@@ -149,7 +156,8 @@ impl Ledger {
     fn update<T>(&self, change: impl FnOnce(&mut Entries) -> T) -> T {
         let mut entries = lock(&self.entries);
         let result = change(&mut entries);
-        self.owes.store(!(entries.pending.is_empty() && entries.unseen.is_empty()), Ordering::Release);
+        self.pending.store(entries.pending.len(), Ordering::Release);
+        self.unseen.store(entries.unseen.len(), Ordering::Release);
         result
     }
 }
@@ -161,8 +169,8 @@ impl Drop for Ledger {
 }
 
 impl Failure {
-    pub fn set(&self, error: Error) {
-        *lock(&self.0) = Some(error);
+    pub fn new(error: Error) -> Self {
+        Self(Arc::new(Mutex::new(Some(error))))
     }
 
     pub fn raise(&self) -> Result<()> {

@@ -1,7 +1,10 @@
 """What only an NVIDIA GPU can show. The behavioural suite runs on one with SYCLONE_TEST_DEVICES=cuda:gpu."""
 
 import _thread
+import subprocess
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -123,6 +126,80 @@ def test_queues_wait_for_each_other_s_events_and_profile():
     events[0].wait()
     assert (sy.asnumpy(a) == 1 << 20).all()
     assert events[0].profiling_info_end > events[0].profiling_info_start > 0
+
+
+@sy.kernel
+def until_told(item, flag):
+    while kapi.AtomicRef(flag, 0, memory_scope=kapi.MemoryScope.SYSTEM).load() == 0:
+        pass
+
+
+@pytest.mark.parametrize("usm_type", ["device", "shared", "host"])
+@pytest.mark.parametrize("size", [1, 129, 1 << 16])
+def test_a_brief_kernel_s_writes_are_there_when_it_is_over(usm_type, size):
+    @sy.kernel
+    def stamp(item, a, value):
+        a[item.get_id(0)] = value
+
+    a = sy.zeros(size, np.int32, device=GPU, usm_type=usm_type)
+    read = sy.asnumpy if usm_type == "device" else np.asarray
+    for value in range(200):
+        stamp[size](a, value)
+        assert (read(a)[::-1] == value).all()
+
+
+def test_a_brief_kernel_s_event_waits_for_nothing_later():
+    first, second = rt.SyclQueue(GPU), rt.SyclQueue(GPU)
+    a, b = (sy.ones(4, np.int64, sycl_queue=queue) for queue in (first, second))
+    before, after = (sy.zeros(1, np.int32, sycl_queue=first, usm_type="host") for _ in range(2))
+    flags = [np.asarray(before), np.asarray(after)]
+    double[4](b, b)
+    one, four = sy.Range(1), sy.Range(4)
+    sy.call_kernel_async(until_told, one, (), before)
+    brief = sy.call_kernel_async(double, four, (), a, a)[1]
+    endless = sy.call_kernel_async(until_told, one, (), after)[1]
+    try:
+        follower = sy.call_kernel_async(double, four, [brief], b, b, queue=second)[1]
+        time.sleep(0.01)
+        assert follower.execution_status != rt.event_status_type.complete
+        flags[0][0] = 1
+        follower.wait()
+        assert endless.execution_status != rt.event_status_type.complete
+    finally:
+        flags[0][0] = flags[1][0] = 1
+    assert (a[0], b[0]) == (2, 4)
+
+
+def test_a_chain_of_brief_kernels_crosses_queues():
+    @sy.kernel
+    def step(item, a, n):
+        a[0] = a[0] + 1 if a[0] == n else -1
+
+    queues, a, events = [rt.SyclQueue(GPU) for _ in range(3)], sy.zeros(1, np.int64, device=GPU), []
+    for n, choice in enumerate(np.random.default_rng(0).integers(0, 3, 3000)):
+        events = [sy.call_kernel_async(step, sy.Range(1), events, a, n, queue=queues[choice])[1]]
+    events[0].wait()
+    assert a[0] == 3000
+
+
+def test_each_of_many_launches_reports_its_own_fault():
+    a = sy.ones(4, np.float32, device=GPU)
+    for size in [5, 1000, 1 << 20] * 5:
+        with pytest.raises(IndexError):
+            double[size](a, a)
+
+
+def test_a_kernel_that_the_gpu_aborts_is_an_error(tmp_path):
+    script = tmp_path / "wild.py"
+    script.write_text(
+        "import syclone as sy\n"
+        "@sy.kernel(boundscheck=False)\n"
+        "def wild(item, a):\n"
+        "    a[0] = a[1 << 40]\n"
+        f"wild[1](sy.zeros(1, device={GPU!r}))\n"
+    )
+    ended = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=60, check=False)
+    assert "DeviceError: a command failed with CUDA_ERROR_ILLEGAL_ADDRESS" in ended.stderr
 
 
 def test_threads_launch_at_once():

@@ -103,6 +103,24 @@ def test_atomics_keep_their_order_and_scope():
     assert re.search(r"fence\.acq_rel\.cta;\s+atom\.global\.add", ptx)
 
 
+def test_only_a_brief_kernel_signals_its_end():
+    def counted(item, a):
+        for k in range(len(a)):
+            a[k] += 1
+
+    def signals(*launch):
+        return "st.relaxed.sys" in assembled(*launch)
+
+    assert signals(saxpy, sy.Range(N), np.float32(2), floats(N), floats(N))
+    assert not signals(saxpy, sy.Range(4 * N), np.float32(2), floats(4 * N), floats(4 * N))
+    assert not signals(counted, sy.Range(1), floats(100))
+
+
+def test_faulting_threads_choose_one_among_them_to_tell_the_host():
+    ptx = assembled(saxpy, sy.Range(4 * N), np.float32(2), floats(1), floats(4 * N))
+    assert ptx.count("global.exch.b64") == ptx.count("global.cas.b32") > 0
+
+
 def test_abs_is_spelt_out():
     def magnitudes(item, a, b):
         a[0], b[0] = abs(a[1]), b[1] // b[2]

@@ -5,7 +5,7 @@ use pyo3::types::{PyDict, PyTuple};
 use runtime::{Device, Queue, cuda};
 
 use super::ArrayView;
-use super::interfaces::{optional, read};
+use super::interfaces::{attribute, optional, read};
 use crate::errors::LaunchError;
 use crate::kernel::dtype::to_numpy;
 use crate::once::intern;
@@ -18,7 +18,7 @@ pub(super) fn queue(py: Python<'_>, ordinal: i32, stream: usize) -> PyResult<Que
 
 /// An object with `__cuda_array_interface__`.
 pub(super) fn import(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
-    let Some(interface) = object.getattr_opt(intern!(object.py(), "__cuda_array_interface__"))? else {
+    let Some(interface) = attribute(object, intern!(object.py(), "__cuda_array_interface__"))? else {
         return Ok(None);
     };
     let interface = interface.cast::<PyDict>()?;

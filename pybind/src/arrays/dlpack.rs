@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use runtime::{Backend, DriverKind, Platform, Queue, UsmKind};
 
+use super::interfaces::attribute;
 use super::{Array, ArrayView, Extents, byte_strides, cuda};
 use crate::errors::{LaunchError, TypingError};
 use crate::once::intern;
@@ -87,7 +88,7 @@ pub(super) fn exchange(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>>
         }
     }
     let py = object.py();
-    let table = object.get_type().getattr_opt(intern!(py, "__dlpack_c_exchange_api__"))?;
+    let table = attribute(&object.get_type(), intern!(py, "__dlpack_c_exchange_api__"))?;
     let named =
         |table: Bound<'_, PyAny>| table.cast::<PyCapsule>().ok()?.pointer_checked(Some(EXCHANGE_NAME)).ok();
     let Some(table) = table.and_then(named) else { return Ok(None) };
@@ -126,7 +127,7 @@ pub(super) fn exchange(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>>
 /// the capsule's own destructor releases the tensor.
 pub(super) fn import(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
     let py = object.py();
-    let Some(export) = object.getattr_opt(intern!(py, "__dlpack__"))? else { return Ok(None) };
+    let Some(export) = attribute(object, intern!(py, "__dlpack__"))? else { return Ok(None) };
     let options = PyDict::new(py);
     let queue = match object.call_method0(intern!(py, "__dlpack_device__"))?.extract::<Place>()? {
         (CPU | CUDA_HOST, _) => None,

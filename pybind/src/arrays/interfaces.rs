@@ -3,20 +3,20 @@
 
 use numpy::PyArrayDescr;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyString, PyTuple};
 use runtime::Queue;
 
 use super::host::element_type;
 use super::{ArrayView, Extents, byte_strides};
 use crate::errors::{LaunchError, class_name};
 use crate::kernel::dtype::to_numpy;
-use crate::once::intern;
+use crate::once::{Once, intern};
 use crate::runtime::dpctl;
 
 /// A `dpnp.ndarray` or a `usm_ndarray`, whose attributes are five times as quick as its dictionary.
 pub(super) fn dpnp(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
     let py = object.py();
-    let array = object.getattr_opt(intern!(py, "__usm_ndarray__"))?.unwrap_or_else(|| object.clone());
+    let array = attribute(object, intern!(py, "__usm_ndarray__"))?.unwrap_or_else(|| object.clone());
     if array.get_type().name()? != "usm_ndarray" {
         return Ok(None);
     }
@@ -38,7 +38,7 @@ pub(super) fn dpnp(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
 
 /// An object with `__sycl_usm_array_interface__`, whose strides and offset count elements.
 pub(super) fn sycl(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>> {
-    let Some(interface) = object.getattr_opt(intern!(object.py(), "__sycl_usm_array_interface__"))? else {
+    let Some(interface) = attribute(object, intern!(object.py(), "__sycl_usm_array_interface__"))? else {
         return Ok(None);
     };
     let interface = interface.cast::<PyDict>()?;
@@ -94,6 +94,18 @@ pub(super) fn read(
         queue: None,
         owner: object.clone().unbind(),
     })
+}
+
+/// An attribute that is usually absent. Under the stable ABI, only the builtin finds that out without
+/// making an exception.
+pub(super) fn attribute<'py>(
+    object: &Bound<'py, PyAny>,
+    name: &Bound<'py, PyString>,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    static GETATTR: Once<Py<PyAny>> = Once::new();
+    let py = object.py();
+    let found = GETATTR.import(py, "builtins", "getattr")?.call1((object, name, py.None()))?;
+    Ok(Some(found).filter(|found| !found.is_none()))
 }
 
 pub(super) fn optional<'py>(

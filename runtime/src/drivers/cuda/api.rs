@@ -15,7 +15,7 @@ pub(super) const LEGACY_STREAM: Handle = 1;
 
 pub(super) const OUT_OF_MEMORY: c_int = 2;
 pub(super) const NOT_FOUND: c_int = 500;
-pub(super) const NOT_READY: c_int = 600;
+const NOT_READY: c_int = 600;
 
 pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
 pub(super) const MEM_ATTACH_GLOBAL: c_uint = 1;
@@ -106,6 +106,7 @@ functions! {
 
     cuStreamCreate(*mut Handle, c_uint);
     cuStreamDestroy_v2(Handle);
+    cuStreamQuery(Handle);
     cuStreamWaitEvent(Handle, Handle, c_uint);
     cuEventCreate(*mut Handle, c_uint);
     cuEventDestroy_v2(Handle);
@@ -139,6 +140,12 @@ impl Api {
     #[inline]
     pub fn check(&self, function: &str, status: c_int) -> Result<()> {
         if status == 0 { Ok(()) } else { Err(self.failure(function, status)) }
+    }
+
+    /// The answer of a query about a stream or an event.
+    #[inline]
+    pub fn is_ready(&self, status: c_int) -> Result<bool> {
+        if status == NOT_READY { Ok(false) } else { self.check("a command", status).map(|()| true) }
     }
 
     #[cold]

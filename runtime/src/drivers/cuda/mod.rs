@@ -5,6 +5,7 @@ mod api;
 mod gpu;
 mod memory;
 mod program;
+mod signal;
 mod stream;
 
 use std::thread;
@@ -14,7 +15,7 @@ use self::api::{Api, LEGACY_STREAM, POINTER_DEVICE_ORDINAL};
 use self::gpu::Gpu;
 use self::memory::Allocation;
 use self::program::{Kernel, Program};
-use self::stream::{Marker, Stream, Timing};
+use self::stream::{Event, Marker, Stream, Timing};
 use crate::driver::{Command, Driver, Found, Object, Source, Target};
 use crate::{
     Backend, Device, DriverKind, Error, EventStatus, KernelInfo, PlatformInfo, Profile, QueueOptions, Result,
@@ -60,6 +61,12 @@ pub unsafe fn follow_stream(device: Device, stream: usize) -> Result<()> {
     }
 }
 
+/// Promises that a kernel on a CUDA device has no loop, and writes its ticket to the host's word when it is
+/// over, if it is given one.
+pub fn declare_signalling(kernel: &crate::Kernel) {
+    kernel.object().get::<Kernel>().declare_signalling();
+}
+
 pub(super) fn discover() -> Result<Vec<Found>, String> {
     let api = Api::load().map_err(|reason| format!("NVIDIA's driver is not installed ({reason})"))?;
     let found = platforms(Box::leak(Box::new(api))).map_err(|error| error.to_string())?;
@@ -73,12 +80,6 @@ const OLDEST_CAPABILITY: u32 = 70;
 const NO_GPU: &str = "there is no NVIDIA GPU of compute capability 7.0 or later";
 
 struct Cuda(&'static Gpu);
-
-struct Event {
-    /// Only on a queue with profiling.
-    start: Option<Marker>,
-    end: Marker,
-}
 
 fn platforms(api: &'static Api) -> Result<Vec<Found>> {
     // SAFETY: these calls have no preconditions but their order.
@@ -143,42 +144,24 @@ impl Driver for Cuda {
     }
 
     unsafe fn enqueue(&self, queue: &Object, command: &Command<'_>, after: &[&Object]) -> Result<Object> {
-        let (gpu, stream) = (self.0, queue.get::<Stream>());
-        let _current = gpu.enter()?;
-        let timing = if stream.profiling { Timing::Timed } else { Timing::Untimed };
-        // SAFETY: the context is current, the objects are valid, and the caller vouches for the memory.
+        let (stream, _current) = (queue.get::<Stream>(), self.0.enter()?);
+        // SAFETY: the context is current, and the caller vouches for the memory.
         unsafe {
-            for event in after {
-                call!(gpu.api, cuStreamWaitEvent(stream.handle, event.get::<Event>().end.handle, 0))?;
-            }
-            let start = stream.profiling.then(|| Marker::record(gpu, stream.handle, timing)).transpose()?;
-            match *command {
-                Command::Launch { kernel, args, geometry } => {
-                    kernel.get::<Kernel>().launch(stream.handle, args, geometry)
-                }
-                Command::Native(_) => {
-                    Err(Error::Unsupported("a GPU cannot run the host's machine code".into()))
-                }
-                Command::Copy { to, from, bytes } => {
-                    call!(gpu.api, cuMemcpyAsync(to, from, bytes, stream.handle))
-                }
-                Command::Fill { to, pattern, bytes } => stream.fill(to, pattern, bytes),
-                Command::Barrier => Ok(()),
-            }?;
-            Ok(Object::new(Event { start, end: Marker::record(gpu, stream.handle, timing)? }))
+            after.iter().try_for_each(|event| stream.follow(event.get()))?;
+            stream.enqueue(command).map(Object::new)
         }
     }
 
     /// CUDA does not say whether a command has started.
     fn status(&self, event: &Object) -> Result<EventStatus> {
-        Ok(if event.get::<Event>().end.is_reached()? { EventStatus::Complete } else { EventStatus::Running })
+        Ok(if event.get::<Event>().is_reached()? { EventStatus::Complete } else { EventStatus::Running })
     }
 
     /// Spins, as CUDA's own waits do: the shortest sleep is as long as many kernels.
     fn wait(&self, event: &Object, timeout: Duration) -> Result<bool> {
         const SELFISH: Duration = Duration::from_micros(100);
-        let (end, start) = (&event.get::<Event>().end, Instant::now());
-        while !end.is_reached()? {
+        let (event, start) = (event.get::<Event>(), Instant::now());
+        while !event.is_reached()? {
             match start.elapsed() {
                 waited if waited >= timeout => return Ok(false),
                 waited if waited >= SELFISH => thread::yield_now(),
@@ -189,8 +172,10 @@ impl Driver for Cuda {
     }
 
     fn profile(&self, event: &Object) -> Result<Profile> {
-        let Event { start, end } = event.get();
-        let (Some(start), Some(epoch)) = (start, self.0.epoch.get()) else { return Ok(Profile::default()) };
+        let (Event::Marked { start: Some(start), end }, Some(epoch)) = (event.get(), self.0.epoch.get())
+        else {
+            return Ok(Profile::default());
+        };
         // An elapsed time has 24 bits of precision, so the duration is asked for separately.
         let (at, duration) = (start.nanoseconds_since(epoch)?, end.nanoseconds_since(start)?);
         Ok(Profile { submit: at, start: at, end: at + duration })

@@ -1,11 +1,13 @@
 //! Loading PTX, and launching its kernels.
 //!
-//! CUDA has neither local-memory arguments nor unbounded grids, so kernels follow two conventions:
+//! CUDA has neither local-memory arguments nor unbounded grids, so kernels follow these conventions:
 //! - A local-memory argument arrives as a 64-bit offset into the block's dynamic shared memory.
 //! - Three more 64-bit parameters follow the arguments: what to add to the block's index in x, y and z.
 //!   A range past the grid's limits takes several launches.
+//! - The last three are [`Parameters`].
 
 use std::ffi::{CStr, c_int, c_uint, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{array, ptr};
 
 use smallvec::SmallVec;
@@ -14,6 +16,7 @@ use super::api::{
     FunctionAttribute, Handle, JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES, NOT_FOUND,
 };
 use super::gpu::Gpu;
+use super::signal::Parameters;
 use crate::driver::c_string;
 use crate::{Error, Geometry, KernelArg, KernelInfo, Result};
 
@@ -25,6 +28,7 @@ pub(super) struct Program {
 pub(super) struct Kernel {
     function: Handle,
     declared_shared: usize,
+    can_signal: AtomicBool,
     gpu: &'static Gpu,
 }
 
@@ -65,7 +69,8 @@ impl Program {
                 local_memory: ask(FunctionAttribute::SharedSizeBytes)?,
                 private_memory: ask(FunctionAttribute::LocalSizeBytes)?,
             };
-            Ok(Some((Kernel { function, declared_shared: info.local_memory as usize, gpu }, info)))
+            let (declared_shared, can_signal) = (info.local_memory as usize, AtomicBool::new(false));
+            Ok(Some((Kernel { function, declared_shared, can_signal, gpu }, info)))
         }
     }
 }
@@ -78,10 +83,29 @@ impl Drop for Program {
 }
 
 impl Kernel {
+    pub fn declare_signalling(&self) {
+        self.can_signal.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether this launch should signal. Counting many blocks would take longer than an event does.
+    #[inline]
+    pub fn signals(&self, geometry: &Geometry) -> bool {
+        const FEW_BLOCKS: u64 = 512;
+        let block = |local: [u64; 3]| local[..geometry.rank].iter().product::<u64>();
+        self.can_signal.load(Ordering::Relaxed)
+            && geometry.local.is_some_and(|local| geometry.size() <= FEW_BLOCKS * block(local))
+    }
+
     /// # Safety
     /// The context is current, `args` are what the kernel takes, and their memory stays valid until
     /// `stream` has passed this.
-    pub unsafe fn launch(&self, stream: Handle, args: &[KernelArg<'_>], geometry: &Geometry) -> Result<()> {
+    pub unsafe fn launch(
+        &self,
+        stream: Handle,
+        args: &[KernelArg<'_>],
+        geometry: &Geometry,
+        last: Parameters,
+    ) -> Result<()> {
         let mut shared = 0usize;
         let mut offsets = SmallVec::<[usize; 8]>::new();
         for arg in args {
@@ -113,7 +137,7 @@ impl Kernel {
         let block = local.unwrap_or_else(|| [1 << global[0].trailing_zeros().min(8), 1, 1]);
         for (first, grid) in grids(array::from_fn(|axis| global[axis] / block[axis])) {
             parameters.truncate(args.len());
-            parameters.extend(first.iter().map(|index| ptr::from_ref(index).cast()));
+            parameters.extend(first.iter().chain(&last).map(|word| ptr::from_ref(word).cast()));
             let ([gx, gy, gz], [bx, by, bz]) = (grid.map(|n| n as c_uint), block.map(|n| n as c_uint));
             let (function, shared, list) = (self.function, shared as c_uint, parameters.as_ptr());
             // SAFETY: the caller's contract. The driver copies the parameters before it returns.

@@ -1,15 +1,32 @@
 //! Streams, and the events that mark places in them.
 
-use super::api::{EVENT_DISABLE_TIMING, Handle, NOT_READY};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::api::{EVENT_DISABLE_TIMING, Handle};
 use super::gpu::Gpu;
-use crate::{Result, lock};
+use super::program::Kernel;
+use super::signal::{Signal, Ticket};
+use crate::driver::Command;
+use crate::{Error, Result, lock};
 
 /// A blocking stream: one that is in order with the legacy default stream, where other libraries work
 /// unless told otherwise.
 pub(super) struct Stream {
-    pub handle: Handle,
-    pub profiling: bool,
+    handle: Handle,
+    timing: Timing,
+    /// Made by the first launch.
+    signal: OnceLock<Arc<Signal>>,
     gpu: &'static Gpu,
+}
+
+/// How the end of a command is known.
+pub(super) enum Event {
+    /// `start` is only there on a queue with profiling.
+    Marked {
+        start: Option<Marker>,
+        end: Marker,
+    },
+    Signalled(Ticket),
 }
 
 /// A recorded event.
@@ -28,8 +45,10 @@ pub(super) enum Timing {
 impl Stream {
     pub fn new(gpu: &'static Gpu, profiling: bool) -> Result<Self> {
         let _current = gpu.enter()?;
+        let timing = if profiling { Timing::Timed } else { Timing::Untimed };
         // SAFETY: the context is current.
-        let stream = Self { handle: unsafe { get!(gpu.api, cuStreamCreate(0)) }?, profiling, gpu };
+        let handle = unsafe { get!(gpu.api, cuStreamCreate(0)) }?;
+        let stream = Self { handle, timing, signal: OnceLock::new(), gpu };
         if profiling && gpu.epoch.get().is_none() {
             // SAFETY: the context is current, and the stream is its own.
             let epoch = unsafe { Marker::record(gpu, stream.handle, Timing::Timed) }?;
@@ -38,11 +57,81 @@ impl Stream {
         Ok(stream)
     }
 
+    /// Holds up later commands until `event` is complete.
+    ///
+    /// # Safety
+    /// The context is current.
+    pub unsafe fn follow(&self, event: &Event) -> Result<()> {
+        if matches!(event, Event::Signalled(ticket) if ticket.precedes(self.handle)) {
+            return Ok(());
+        }
+        self.mark_signals()?;
+        // SAFETY: the caller's contract, and the event is recorded.
+        let wait =
+            |end: &Marker| unsafe { call!(self.gpu.api, cuStreamWaitEvent(self.handle, end.handle, 0)) };
+        match event {
+            Event::Marked { end, .. } => wait(end),
+            Event::Signalled(ticket) => ticket.with_marker(wait),
+        }
+    }
+
+    /// # Safety
+    /// The context is current, and the command's memory stays valid until its event is complete.
+    #[inline]
+    pub unsafe fn enqueue(&self, command: &Command<'_>) -> Result<Event> {
+        let Self { handle, timing, gpu, .. } = *self;
+        // SAFETY: the caller's contract, and the stream is the context's own.
+        unsafe {
+            if let Command::Launch { kernel, args, geometry } = *command
+                && let kernel = kernel.get::<Kernel>()
+                && timing == Timing::Untimed
+                && kernel.signals(geometry)
+            {
+                let launch = |last| kernel.launch(handle, args, geometry, last);
+                return self.signal()?.with_ticket(launch).map(Event::Signalled);
+            }
+            self.mark_signals()?;
+            let start = (timing == Timing::Timed).then(|| Marker::record(gpu, handle, timing)).transpose()?;
+            match *command {
+                Command::Launch { kernel, args, geometry } => {
+                    kernel.get::<Kernel>().launch(handle, args, geometry, self.signal()?.silent())
+                }
+                Command::Native(_) => {
+                    Err(Error::Unsupported("a GPU cannot run the host's machine code".into()))
+                }
+                Command::Copy { to, from, bytes } => call!(gpu.api, cuMemcpyAsync(to, from, bytes, handle)),
+                Command::Fill { to, pattern, bytes } => self.fill(to, pattern, bytes),
+                Command::Barrier => Ok(()),
+            }?;
+            Ok(Event::Marked { start, end: Marker::record(gpu, handle, timing)? })
+        }
+    }
+
+    /// # Safety
+    /// The context is current.
+    #[inline]
+    unsafe fn signal(&self) -> Result<&Arc<Signal>> {
+        if let Some(signal) = self.signal.get() {
+            return Ok(signal);
+        }
+        // Of two that raced, one would be freed with its counters still to be cleared.
+        static MAKING: Mutex<()> = Mutex::new(());
+        let _alone = lock(&MAKING);
+        // SAFETY: the caller's contract, and a queue outlives its events.
+        let make = || unsafe { Signal::new(self.gpu, self.handle) }.map(Arc::new);
+        let signal = self.signal.get().cloned().map_or_else(make, Ok)?;
+        Ok(self.signal.get_or_init(|| signal))
+    }
+
+    fn mark_signals(&self) -> Result<()> {
+        self.signal.get().map_or(Ok(()), |signal| signal.mark())
+    }
+
     /// Repeats `pattern` over `bytes` at `to`.
     ///
     /// # Safety
     /// The context is current, and the memory stays valid until the stream has passed this.
-    pub unsafe fn fill(&self, to: usize, pattern: &[u8], bytes: usize) -> Result<()> {
+    unsafe fn fill(&self, to: usize, pattern: &[u8], bytes: usize) -> Result<()> {
         let (api, stream) = (self.gpu.api, self.handle);
         // SAFETY: the caller's contract. Every write and copy stays inside the range.
         unsafe {
@@ -78,6 +167,19 @@ impl Drop for Stream {
     }
 }
 
+impl Event {
+    #[inline]
+    pub fn is_reached(&self) -> Result<bool> {
+        match self {
+            // SAFETY: the event is valid.
+            Self::Marked { end, .. } => {
+                end.gpu.api.is_ready(unsafe { (end.gpu.api.cuEventQuery)(end.handle) })
+            }
+            Self::Signalled(ticket) => ticket.is_reached(),
+        }
+    }
+}
+
 impl Marker {
     /// Marks the end of the work that `stream` has now.
     ///
@@ -94,15 +196,6 @@ impl Marker {
             let handle = idle.map_or_else(|| get!(gpu.api, cuEventCreate(flags)), Ok)?;
             let marker = Self { handle, timing, gpu };
             call!(gpu.api, cuEventRecord(handle, stream)).map(|()| marker)
-        }
-    }
-
-    #[inline]
-    pub fn is_reached(&self) -> Result<bool> {
-        // SAFETY: the event is valid.
-        match unsafe { (self.gpu.api.cuEventQuery)(self.handle) } {
-            NOT_READY => Ok(false),
-            status => self.gpu.api.check("a command", status).map(|()| true),
         }
     }
 
