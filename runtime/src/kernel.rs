@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::driver::Object;
-use crate::{Error, Geometry, Program, Queue, Result};
+use crate::{Device, Error, Geometry, Program, Queue, Result};
 
 /// An entry point of a [`Program`].
 #[derive(Clone)]
@@ -99,6 +99,10 @@ impl Kernel {
 
     pub(crate) fn new(program: Program, name: &str, object: Object, info: KernelInfo) -> Self {
         Self(Arc::new(Inner { name: name.into(), info, object, program, loop_free: AtomicBool::new(false) }))
+    }
+
+    pub(crate) fn device(&self) -> Device {
+        self.0.program.device()
     }
 
     pub(crate) fn object(&self) -> &Object {

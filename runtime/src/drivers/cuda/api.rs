@@ -23,6 +23,7 @@ pub(super) const MEMHOSTALLOC_PORTABLE_DEVICEMAP: c_uint = 1 | 2;
 pub(super) const POINTER_DEVICE_ORDINAL: c_int = 9;
 pub(super) const JIT_ERROR_LOG_BUFFER: c_int = 5;
 pub(super) const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: c_int = 6;
+pub(super) const JIT_GENERATE_LINE_INFO: c_int = 13;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -35,6 +36,7 @@ pub(super) enum DeviceAttribute {
     ClockRate = 13,
     MultiprocessorCount = 16,
     L2CacheSize = 38,
+    MaxThreadsPerMultiprocessor = 39,
     ComputeCapabilityMajor = 75,
     ComputeCapabilityMinor = 76,
     ConcurrentManagedAccess = 89,
@@ -47,6 +49,7 @@ pub(super) enum FunctionAttribute {
     MaxThreadsPerBlock = 0,
     SharedSizeBytes = 1,
     LocalSizeBytes = 3,
+    NumRegs = 4,
     MaxDynamicSharedSizeBytes = 8,
 }
 
@@ -131,6 +134,7 @@ functions! {
     cuModuleGetFunction(*mut Handle, Handle, *const c_char);
     cuFuncGetAttribute(*mut c_int, FunctionAttribute, Handle);
     cuFuncSetAttribute(Handle, FunctionAttribute, c_int);
+    cuOccupancyMaxActiveBlocksPerMultiprocessor(*mut c_int, Handle, c_int, usize);
     cuLaunchKernel(
         Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *const *const c_void, *mut *mut c_void
     );

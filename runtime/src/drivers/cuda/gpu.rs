@@ -14,6 +14,8 @@ pub(super) struct Gpu {
     pub ordinal: c_int,
     /// As in `sm_90`.
     pub capability: u32,
+    /// The most threads that a multiprocessor holds at once.
+    pub resident_threads: u64,
     pub info: DeviceInfo,
     pub pool: Pool,
     /// Events without timing that are free to be recorded again.
@@ -41,6 +43,7 @@ impl Gpu {
             ordinal,
             capability: (ask(DeviceAttribute::ComputeCapabilityMajor)? * 10
                 + ask(DeviceAttribute::ComputeCapabilityMinor)?) as u32,
+            resident_threads: ask(DeviceAttribute::MaxThreadsPerMultiprocessor)?,
             // Other libraries share the GPU, and cannot make this pool give memory back.
             pool: Pool::new(info.global_memory as usize / 16),
             info,

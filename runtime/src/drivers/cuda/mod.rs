@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use self::api::{Api, LEGACY_STREAM, POINTER_DEVICE_ORDINAL};
 use self::gpu::Gpu;
 use self::memory::Allocation;
+pub use self::program::Footprint;
 use self::program::{Kernel, Program};
 use self::stream::{Event, Marker, Stream, Timing};
 use crate::driver::{Command, Driver, Found, Object, Source, Target};
@@ -40,6 +41,16 @@ pub fn device_at(address: usize) -> Result<Device> {
 /// The number in the name of the GPU's architecture, such as 90 for `sm_90`.
 pub fn compute_capability(device: Device) -> Result<u32> {
     Ok(gpu(device)?.capability)
+}
+
+/// What `kernel` takes in blocks of `threads`, given local-memory arguments of these sizes.
+pub fn footprint(
+    kernel: &crate::Kernel,
+    threads: u64,
+    local_args: impl Iterator<Item = usize>,
+) -> Result<Footprint> {
+    gpu(kernel.device())?;
+    kernel.object().get::<Kernel>().footprint(threads, local_args)
 }
 
 /// Makes later commands, on all of `device`'s queues, wait for the work that another library's `stream`

@@ -13,7 +13,8 @@ use std::{array, ptr};
 use smallvec::SmallVec;
 
 use super::api::{
-    FunctionAttribute, Handle, JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES, NOT_FOUND,
+    FunctionAttribute, Handle, JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES, JIT_GENERATE_LINE_INFO,
+    NOT_FOUND,
 };
 use super::gpu::Gpu;
 use super::signal::Parameters;
@@ -32,17 +33,27 @@ pub(super) struct Kernel {
     gpu: &'static Gpu,
 }
 
+/// What a kernel takes of a multiprocessor.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// For each thread.
+    pub registers: u32,
+    /// The warps of it that a multiprocessor can hold, as a fraction of the most for any kernel.
+    pub occupancy: f64,
+}
+
 impl Program {
     /// The driver keeps the machine code in a disk cache of its own. Its linker would hand that code
     /// back, but makes slower code.
     pub fn new(gpu: &'static Gpu, ptx: &[u8]) -> Result<Self> {
         let (text, _current) = (c_string(&String::from_utf8_lossy(ptx), "PTX")?, gpu.enter()?);
         let mut log = [0u8; 4096];
-        let options = [JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values = [log.as_mut_ptr() as usize, log.len()];
+        let options = [JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES, JIT_GENERATE_LINE_INFO];
+        let has_lines = ptx.split(|&byte| byte == b'\n').any(|line| line.trim_ascii().starts_with(b".file"));
+        let mut values = [log.as_mut_ptr() as usize, log.len(), has_lines.into()];
         // SAFETY: the context is current, the text is terminated, and each option has its value.
         let module = unsafe {
-            get!(gpu.api, cuModuleLoadDataEx(text.as_ptr(), 2, options.as_ptr(), values.as_mut_ptr()))
+            get!(gpu.api, cuModuleLoadDataEx(text.as_ptr(), 3, options.as_ptr(), values.as_mut_ptr()))
         };
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
         Ok(Self {
@@ -96,6 +107,38 @@ impl Kernel {
             && geometry.local.is_some_and(|local| geometry.size() <= FEW_BLOCKS * block(local))
     }
 
+    pub fn footprint(&self, threads: u64, local_args: impl Iterator<Item = usize>) -> Result<Footprint> {
+        let (gpu, function, _current) = (self.gpu, self.function, self.gpu.enter()?);
+        let shared = local_args.fold(0, |end: usize, bytes| end.next_multiple_of(LOCAL_ALIGNMENT) + bytes);
+        self.allow_shared(shared)?;
+        // SAFETY: the context is current, and the function is valid.
+        let (registers, blocks): (c_int, c_int) = unsafe {
+            (
+                get!(gpu.api, cuFuncGetAttribute(FunctionAttribute::NumRegs, function))?,
+                get!(
+                    gpu.api,
+                    cuOccupancyMaxActiveBlocksPerMultiprocessor(function, threads as c_int, shared)
+                )?,
+            )
+        };
+        let held = blocks as u64 * threads.next_multiple_of(gpu.info.sub_group_sizes[0]);
+        Ok(Footprint { registers: registers as u32, occupancy: held as f64 / gpu.resident_threads as f64 })
+    }
+
+    /// Lets launches have this much dynamic shared memory.
+    #[inline]
+    fn allow_shared(&self, shared: usize) -> Result<()> {
+        if self.declared_shared + shared <= UNASKED_SHARED {
+            return Ok(());
+        }
+        let (attribute, most) = (
+            FunctionAttribute::MaxDynamicSharedSizeBytes,
+            self.gpu.info.local_memory as usize - self.declared_shared,
+        );
+        // SAFETY: the function is valid. Every thread asks for the same amount.
+        unsafe { call!(self.gpu.api, cuFuncSetAttribute(self.function, attribute, most as c_int)) }
+    }
+
     /// # Safety
     /// The context is current, `args` are what the kernel takes, and their memory stays valid until
     /// `stream` has passed this.
@@ -114,14 +157,7 @@ impl Kernel {
                 shared = shared.next_multiple_of(LOCAL_ALIGNMENT) + bytes;
             }
         }
-        if self.declared_shared + shared > UNASKED_SHARED {
-            let (attribute, most) = (
-                FunctionAttribute::MaxDynamicSharedSizeBytes,
-                self.gpu.info.local_memory as usize - self.declared_shared,
-            );
-            // SAFETY: the function is valid. Every thread asks for the same amount.
-            unsafe { call!(self.gpu.api, cuFuncSetAttribute(self.function, attribute, most as c_int)) }?;
-        }
+        self.allow_shared(shared)?;
         let mut offsets = offsets.iter();
         let mut parameters: SmallVec<[*const c_void; 48]> = args
             .iter()
