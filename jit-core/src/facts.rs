@@ -1,6 +1,7 @@
 //! What one launch shows that a C compiler could not know, and that a variant may be built for.
 
 use crate::analysis::{self, Claims, Interval, Reduction};
+use crate::interface::LOCAL_ALIGNMENT;
 use crate::ir::{Effect, Inst, MAX_INTERLEAVE, Memory, Op, Origin, Program, Scalar, Value};
 use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD};
 use crate::{ItemType, Layout, Space};
@@ -22,6 +23,10 @@ pub(crate) const TINY_COPY: u64 = 4096;
 /// A larger one is if the range has this many items for each element, up to a limit.
 const ITEMS_FOR_COPY: u64 = 8;
 const LARGEST_COPY: u64 = 1 << 19;
+/// A GPU's block may copy larger ones that together take no more than one of these, in bytes,
+pub(crate) const BLOCK_COPY_BYTES: [u64; 3] = [48 << 10, 96 << 10, 192 << 10];
+/// if the range has this many items for each element.
+const ITEMS_FOR_BLOCK_COPY: u64 = 64;
 /// The most reductions that have flags.
 const MAX_REDUCTIONS: usize = 16;
 
@@ -60,6 +65,8 @@ pub(crate) enum Flag {
     TinyCopy(usize),
     /// A copy of that array for each CPU thread is worth its cost.
     CheapCopy(usize),
+    /// Copies of all those arrays are worth their cost to a GPU, and fit this entry of [`BLOCK_COPY_BYTES`].
+    CopiesFit(usize),
 }
 
 /// The facts of one launch.
@@ -165,6 +172,7 @@ impl Flag {
             Self::Crowded => 15,
             Self::TinyCopy(number) => 16 + number,
             Self::CheapCopy(number) => 16 + MAX_REDUCTIONS + number,
+            Self::CopiesFit(entry) => 16 + 2 * MAX_REDUCTIONS + entry,
         }
     }
 }
@@ -287,6 +295,15 @@ impl Observer {
                 0
             }
         };
+        let copies = || self.reductions.iter().map(|reduction| program.memory(reduction.mem));
+        let total = |size: &dyn Fn(Memory) -> u64| copies().map(size).fold(0, u64::saturating_add);
+        let pays = disjoint
+            && copies().any(|copy| elements(copy) > TINY_COPY)
+            && total(&elements) <= items / ITEMS_FOR_BLOCK_COPY;
+        let copied = total(&|copy| bytes(&copy).saturating_add(LOCAL_ALIGNMENT));
+        for (entry, most) in BLOCK_COPY_BYTES.into_iter().enumerate() {
+            flags.set(Flag::CopiesFit(entry), pays && copied <= most);
+        }
         let streaming =
             eager || program.memories.iter().map(bytes).fold(0, u64::saturating_add) >= STREAMING_BYTES;
         flags.set(Flag::Streaming, streaming);

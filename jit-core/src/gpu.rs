@@ -1,7 +1,7 @@
 //! The cost model that chooses how a GPU lays items out: in blocks of threads, several to a thread.
 
-use crate::analysis::{Variance, cost};
-use crate::facts::{Facts, Flag};
+use crate::analysis::{Reduction, Variance, cost};
+use crate::facts::{BLOCK_COPY_BYTES, Facts, Flag, TINY_COPY};
 use crate::ir::{Effect, Inst, Program, SUB_GROUP_SIZE};
 use crate::tiling::extent;
 use crate::{ItemType, Space, Specialisation};
@@ -41,8 +41,12 @@ impl Blocks {
     pub const FILL: u64 = 1 << 17;
     /// One of this many fills it even with several items to a thread.
     pub const CROWD: u64 = 1 << 20;
+
     /// The most blocks of a persistent launch: about as many as a large GPU holds at once.
-    pub(crate) const RESIDENT: u64 = 1024;
+    pub(crate) fn resident(&self) -> u64 {
+        let threads = self.threads.map_or(1, |threads| threads.iter().product::<u64>());
+        ((1 << 18) / threads).min(1024)
+    }
 
     /// Whether each row of a warp holds one sub-group of a group's items, in order.
     pub(crate) fn warps_are_sub_groups(&self) -> bool {
@@ -61,7 +65,7 @@ impl Blocks {
         for (dimension, axis) in self.order[..rank].iter().map(|&axis| usize::from(axis)).enumerate() {
             let blocks = match (self.persistent, dimension) {
                 (false, _) => tiles(axis),
-                (true, 0) => (0..rank).map(tiles).product::<u64>().min(Self::RESIDENT),
+                (true, 0) => (0..rank).map(tiles).product::<u64>().min(self.resident()),
                 (true, _) => 1,
             };
             (all[rank - 1 - dimension], block[rank - 1 - dimension]) =
@@ -132,10 +136,12 @@ pub(crate) fn choose_blocks(
         _ if !item.grouped && kernel.spins && !gpu.independent_threads => (Some([1; 3]), [1; 3]),
         _ if !item.grouped => {
             let work: usize = program.body.insts.iter().map(|inst| cost(program, inst)).sum();
+            // A multiprocessor has room for only one or two large copies, so each needs many threads.
+            let size = if has_large_copies(facts, gpu) { 1024 } else { block_size(program, facts) };
             let (threads, rows) = for_range(
                 &axes,
                 extents,
-                block_size(program, facts).min(gpu.max_threads),
+                size.min(gpu.max_threads),
                 room.min(if work <= LIGHT { 4 } else { 2 }),
             );
             (Some(threads), rows)
@@ -148,6 +154,25 @@ pub(crate) fn choose_blocks(
     };
     let signals = !(facts.has(Flag::Filled) || kernel.loops);
     Blocks { order, threads, rows, persistent: false, aligned: facts.has(Flag::Aligned), signals }
+}
+
+/// The arrays that each block accumulates into a copy of.
+pub(crate) fn choose_copies(kernel: &Specialisation, facts: &Facts, gpu: Gpu) -> Vec<Reduction> {
+    // A group has too few items to make up for a copy, and may need the local memory itself.
+    if kernel.item.grouped {
+        return Vec::new();
+    }
+    if has_large_copies(facts, gpu) {
+        return kernel.reductions(facts, Flag::CheapCopy);
+    }
+    let mut tiny = kernel.reductions(facts, Flag::TinyCopy);
+    tiny.truncate((gpu.local_bytes / (8 * TINY_COPY)) as usize);
+    tiny
+}
+
+fn has_large_copies(facts: &Facts, gpu: Gpu) -> bool {
+    let mut sizes = BLOCK_COPY_BYTES.into_iter().enumerate();
+    sizes.any(|(entry, bytes)| bytes <= gpu.local_bytes && facts.has(Flag::CopiesFit(entry)))
 }
 
 /// Whether a thread gains from running several items in lockstep. It then has more loads in flight, and

@@ -2,7 +2,7 @@
 
 use crate::analysis::{self, Counter, LoopScope, Variance};
 use crate::codegen::Error;
-use crate::facts::{Facts, Flag, TINY_COPY};
+use crate::facts::{Facts, Flag};
 use crate::gpu::{self, Blocks, Gpu};
 use crate::interface::Interface;
 use crate::ir::{Effect, Inst, Mode, Order, Program, Scope, Sync, Value, verify};
@@ -194,10 +194,7 @@ impl Specialisation {
         if blocks.rows == [1; 3] && !(self.body.unchecked && program.body.any_effect(Effect::is_check)) {
             program = passes::batch_loads(&program);
         }
-        // A group has too few items to make up for a copy, and may need the local memory itself.
-        let mut reductions =
-            if self.item.grouped { Vec::new() } else { self.reductions(facts, Flag::TinyCopy) };
-        reductions.truncate((gpu.local_bytes / (8 * TINY_COPY)) as usize);
+        let reductions = gpu::choose_copies(self, facts, gpu);
         blocks.persistent = !reductions.is_empty();
         let reporting = if blocks.persistent { Reporting::Continue } else { Reporting::for_device(&program) };
         let mut program = self.for_device(program, reporting, gpu.shuffles && blocks.warps_are_sub_groups());

@@ -91,6 +91,12 @@ def test_a_reduction_goes_through_registers_and_shared_memory():
     assert operations.count(("shared", "max")) == 1
 
 
+@pytest.mark.parametrize(("bins", "rows", "copied"), [(40_000, 4096, True), (40_000, 1024, False), (60_000, 4096, False)])
+def test_a_large_array_is_copied_if_it_fits_and_has_many_items(bins, rows, copied):
+    args = np.ones((rows, 1024), np.int32), np.zeros(bins, np.int32), np.zeros(2, np.int32)
+    assert (count(r"atom\.shared\.add", tally, sy.Range(rows, 1024), *args) > 0) == copied
+
+
 def test_a_loop_with_checks_has_several_loads_in_flight():
     args = [np.zeros(5001, np.int32) for _ in range(4)]
     assert count(r"ld\.global\.nc", segment_sums, sy.Range(5000), *args) >= 2 + 2 * 5
@@ -111,15 +117,16 @@ class TestResults:
         device.launch(scale_2d, shape, a, out)
         np.testing.assert_array_equal(out, 2 * a)
 
-    def test_reductions(self, device):
+    @pytest.mark.parametrize("size", [300, 15_000])
+    def test_reductions(self, device, size):
         # On a device, more tiles than there are blocks.
         shape = (37, 40) if device.name == "simulator" else (1057, 1100)
-        keys = np.random.default_rng(0).integers(0, 300, shape, np.int32)
-        bins, total = np.ones(300, np.int32), np.zeros(2, np.int32)
+        keys = np.random.default_rng(0).integers(0, size, shape, np.int32)
+        bins, total = np.ones(size, np.int32), np.zeros(2, np.int32)
         device.launch(tally, shape, keys, bins, total)
-        np.testing.assert_array_equal(bins, 1 + np.bincount(keys.ravel(), minlength=300))
+        np.testing.assert_array_equal(bins, 1 + np.bincount(keys.ravel(), minlength=size))
         assert total.tolist() == [0, keys.max()]
-        keys[36, 7] = 300
+        keys[36, 7] = size
         with pytest.raises(IndexError, match=r"work-item \(36, 7\)"):
             device.launch(tally, shape, keys, bins, total)
 

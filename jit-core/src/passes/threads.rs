@@ -66,7 +66,7 @@ pub fn share_copies(program: &Program, copies: &Copies, blocks: &Blocks, item: I
     pass.cx.b.finish(Vec::new())
 }
 
-/// Each block takes every [`Blocks::RESIDENT`]th tile.
+/// Each block takes every [`Blocks::resident`]th tile.
 fn each_tile(cx: &mut Copier<'_>, blocks: &Blocks, tiling: &Tiling, item: ItemType) {
     let (b, axes) = (&mut cx.b, &blocks.order[..item.rank.into()]);
     let counts: Vec<_> = axes.iter().map(|&axis| tiling.count(b, axis)).collect();
@@ -79,7 +79,7 @@ fn each_tile(cx: &mut Copier<'_>, blocks: &Blocks, tiling: &Tiling, item: ItemTy
     }
     place[usize::from(axes[axes.len() - 1])] = rest;
     tile_of_range(cx, place, tiling, item);
-    cx.b.close_count(counting, Blocks::RESIDENT as i64, Some(u32::MAX));
+    cx.b.close_count(counting, blocks.resident() as i64, Some(u32::MAX));
 }
 
 /// Runs this thread's part of the tile at `place`, unless it is past the end of the range.
