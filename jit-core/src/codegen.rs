@@ -4,6 +4,7 @@
 
 use std::cell::OnceCell;
 use std::ffi::{CStr, c_char, c_void};
+use std::mem::ManuallyDrop;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::{iter, ptr, slice, thread};
@@ -39,6 +40,8 @@ pub struct Generator {
     idle: Mutex<Vec<Unshared<TargetMachine>>>,
 }
 
+pub type Amendment = fn(&Module) -> Result<(), Error>;
+
 impl Generator {
     /// The LLVM target of `triple` must be registered before the generator is used.
     pub fn new(triple: &str, cpu: &str, features: &str) -> Self {
@@ -54,41 +57,34 @@ impl Generator {
         Ok(())
     }
 
-    /// Verifies `module` and runs `passes` on it.
-    pub fn optimise(&self, module: &Module, passes: &CStr) -> Result<(), Error> {
-        self.after_passes(module, passes, |_, _| Ok(()))
-    }
-
     /// Verifies `module`, runs `passes` on it, and returns an object file.
     pub fn object(&self, module: &Module, passes: &CStr) -> Result<Vec<u8>, Error> {
-        self.generate(module, passes, LLVMCodeGenFileType::LLVMObjectFile)
+        self.generate(module, passes, |_| Ok(()), LLVMCodeGenFileType::LLVMObjectFile)
     }
 
     /// Verifies `module`, runs `passes` on it, and returns assembly text.
     pub fn assembly(&self, module: &Module, passes: &CStr) -> Result<String, Error> {
-        let text = self.generate(module, passes, LLVMCodeGenFileType::LLVMAssemblyFile)?;
+        self.amended_assembly(module, passes, |_| Ok(()))
+    }
+
+    /// As [`Self::assembly`], with a change to the module that the passes would have undone.
+    pub fn amended_assembly(&self, module: &Module, passes: &CStr, amend: Amendment) -> Result<String, Error> {
+        let text = self.generate(module, passes, amend, LLVMCodeGenFileType::LLVMAssemblyFile)?;
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
-    fn generate(&self, module: &Module, passes: &CStr, kind: LLVMCodeGenFileType) -> Result<Vec<u8>, Error> {
-        // SAFETY: `after_passes` lends both.
-        self.after_passes(module, passes, move |module, machine| unsafe { emit(module, machine, kind) })
-    }
-
-    fn after_passes<T: Send + 'static>(
-        &self,
-        module: &Module,
-        passes: &CStr,
-        finish: impl FnOnce(LLVMModuleRef, LLVMTargetMachineRef) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
+    fn generate(&self, module: &Module, passes: &CStr, amend: Amendment, kind: LLVMCodeGenFileType) -> Result<Vec<u8>, Error> {
         self.configure(module)?;
         let machine = self.machine()?;
         let (raw, passes) = (Unshared(machine.as_mut_ptr()), passes.to_owned());
         let output = supervise(module, move |module| {
             let machine = raw.into_inner();
-            // SAFETY: `supervise` lends the module, and the machine lives until it returns.
-            unsafe { run_passes(module, &passes, machine) }?;
-            finish(module, machine)
+            // SAFETY: `supervise` lends the module, which is not dropped here, and the machine lives until it returns.
+            unsafe {
+                run_passes(module, &passes, machine)?;
+                amend(&ManuallyDrop::new(Module::new(module)))?;
+                emit(module, machine, kind)
+            }
         })?;
         self.idle().push(Unshared(machine));
         Ok(output)

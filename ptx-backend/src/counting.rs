@@ -16,6 +16,7 @@ pub fn predicate_counts(module: &Module) -> Result<(), Error> {
         let more = builder.build_int_add(count, count.get_type().const_int(1, false), "")?;
         if let Some(chosen) = builder.build_select(cond, more, count, "")?.as_instruction_value() {
             sum.replace_all_uses_with(&chosen);
+            sum.erase_from_basic_block();
         }
     }
     Ok(())

@@ -32,10 +32,8 @@ pub fn compile(module: &Module, capability: u32, package_dirs: &[PathBuf]) -> Re
     atomics::add_fences(module);
     signals::gate_faults(module)?;
     libdevice::link(module, package_dirs)?;
-    generator.optimise(module, PASSES)?;
-    counting::predicate_counts(module)?;
-    signals::signal_end(module)?;
-    Ok(mending::mend(&generator.assembly(module, c"dce")?))
+    let amend = |module: &Module| counting::predicate_counts(module).and_then(|()| signals::signal_end(module));
+    Ok(mending::mend(&generator.amended_assembly(module, PASSES, amend)?))
 }
 
 /// PTX runs on every GPU that is newer than its target, and later targets add nothing that is used here.
@@ -51,7 +49,7 @@ static GENERATORS: LazyLock<[Generator; ARCHITECTURES.len()]> = LazyLock::new(||
 /// `nvvm-reflect` settles libdevice's questions about the target, so that the other answers fold away.
 const PASSES: &CStr = c"nvvm-reflect,always-inline,globaldce,\
     function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),\
-    loop(indvars),gvn,loop-unroll<O3>,instcombine<no-verify-fixpoint>,simplifycfg,infer-alignment)";
+    loop(indvars),loop-unroll<O3>,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,infer-alignment)";
 
 /// Every instruction with this opcode, gathered so that the module can be changed meanwhile.
 fn instructions<'c>(module: &Module<'c>, opcode: InstructionOpcode) -> Vec<InstructionValue<'c>> {

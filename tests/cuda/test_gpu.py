@@ -142,7 +142,7 @@ def test_a_brief_kernel_s_writes_are_there_when_it_is_over(usm_type, size):
         a[item.get_id(0)] = value
 
     a = sy.zeros(size, np.int32, device=GPU, usm_type=usm_type)
-    read = sy.asnumpy if usm_type == "device" else np.asarray
+    read = np.from_dlpack if usm_type == "host" else sy.asnumpy
     for value in range(200):
         stamp[size](a, value)
         assert (read(a)[::-1] == value).all()
@@ -152,7 +152,7 @@ def test_a_brief_kernel_s_event_waits_for_nothing_later():
     first, second = rt.SyclQueue(GPU), rt.SyclQueue(GPU)
     a, b = (sy.ones(4, np.int64, sycl_queue=queue) for queue in (first, second))
     before, after = (sy.zeros(1, np.int32, sycl_queue=first, usm_type="host") for _ in range(2))
-    flags = [np.asarray(before), np.asarray(after)]
+    flags = [np.from_dlpack(before), np.from_dlpack(after)]
     double[4](b, b)
     one, four = sy.Range(1), sy.Range(4)
     sy.call_kernel_async(until_told, one, (), before)
