@@ -39,19 +39,19 @@ impl Kernel {
     pub fn submit(
         &self,
         function: &Arc<Function>,
-        mut args: Arguments,
+        args: &mut Arguments,
         queue: Option<&Queue>,
         after: &[Event],
         keep: Box<dyn Any + Send>,
         host: &'static dyn Host,
     ) -> Result<Event> {
-        let queue = placement::queue(function, &args, queue)?.clone();
+        let queue = placement::queue(function, args, queue)?.clone();
         let probe = Probe::new(Some(function), &queue);
-        match self.executable(function, &mut args, &queue, &probe, host)? {
+        match self.executable(function, args, &queue, &probe, host)? {
             Some(executable) => {
                 let interrupt = &|| host.interrupted();
                 probe.drain(&queue, after, interrupt)?;
-                let event = run::later(executable, &mut args, &queue, after, keep, &probe, host)?;
+                let event = run::later(executable, args, &queue, after, keep, &probe, host)?;
                 probe.settle(&event, interrupt)?;
                 Ok(event)
             }

@@ -111,10 +111,13 @@ fn on_device(
         Input::Global { word, .. } => KernelArg::Pointer(args.words[word as usize] as usize),
         Input::Local { size, .. } => KernelArg::Local(size.bytes(&args.words).max(1) as usize),
     };
-    let mut parameters: SmallVec<[_; 16]> = executable.interface.inputs.iter().map(parameter).collect();
-    if queue.device().info().code_format == Some(CodeFormat::Ptx) {
-        let extra = ptx_backend::extra_local_bytes(&executable.interface);
-        parameters.extend(extra.map(|bytes| KernelArg::Local(bytes as usize)));
+    // Collecting would copy the whole list, once it is made, to where it stays.
+    let mut parameters = SmallVec::<[_; 16]>::new();
+    executable.interface.inputs.iter().for_each(|input| parameters.push(parameter(input)));
+    if queue.device().info().code_format == Some(CodeFormat::Ptx)
+        && let Some(bytes) = ptx_backend::extra_local_bytes(&executable.interface)
+    {
+        parameters.push(KernelArg::Local(bytes as usize));
     }
     let mut geometry = args.geometry();
     // Items of one group may be run one after another, so those that wait for each other each get their own.

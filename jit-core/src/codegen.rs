@@ -68,12 +68,23 @@ impl Generator {
     }
 
     /// As [`Self::assembly`], with a change to the module that the passes would have undone.
-    pub fn amended_assembly(&self, module: &Module, passes: &CStr, amend: Amendment) -> Result<String, Error> {
+    pub fn amended_assembly(
+        &self,
+        module: &Module,
+        passes: &CStr,
+        amend: Amendment,
+    ) -> Result<String, Error> {
         let text = self.generate(module, passes, amend, LLVMCodeGenFileType::LLVMAssemblyFile)?;
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
-    fn generate(&self, module: &Module, passes: &CStr, amend: Amendment, kind: LLVMCodeGenFileType) -> Result<Vec<u8>, Error> {
+    fn generate(
+        &self,
+        module: &Module,
+        passes: &CStr,
+        amend: Amendment,
+        kind: LLVMCodeGenFileType,
+    ) -> Result<Vec<u8>, Error> {
         self.configure(module)?;
         let machine = self.machine()?;
         let (raw, passes) = (Unshared(machine.as_mut_ptr()), passes.to_owned());

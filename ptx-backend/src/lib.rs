@@ -32,7 +32,8 @@ pub fn compile(module: &Module, capability: u32, package_dirs: &[PathBuf]) -> Re
     atomics::add_fences(module);
     signals::gate_faults(module)?;
     libdevice::link(module, package_dirs)?;
-    let amend = |module: &Module| counting::predicate_counts(module).and_then(|()| signals::signal_end(module));
+    let amend =
+        |module: &Module| counting::predicate_counts(module).and_then(|()| signals::signal_end(module));
     Ok(mending::mend(&generator.amended_assembly(module, PASSES, amend)?))
 }
 

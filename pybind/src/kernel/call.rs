@@ -55,10 +55,10 @@ impl<'py> Call<'_, 'py> {
                 self.simulate().map(|()| Event::default())
             }
             destination => self.run(destination, |kernel, function, reader, queue| {
-                let Reader { arguments, owners, .. } =
-                    std::mem::replace(reader, Reader::new(self.range, &Plain::Refused));
+                let (arguments, owners) =
+                    (&mut reader.arguments, Box::new(std::mem::take(&mut reader.owners)));
                 host::detach(self.py(), || {
-                    kernel.submit(function, arguments, queue, after, Box::new(owners), &Interpreter)
+                    kernel.submit(function, arguments, queue, after, owners, &Interpreter)
                 })
             }),
         }

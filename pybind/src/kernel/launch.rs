@@ -62,7 +62,7 @@ pub fn call_kernel_async<'py>(
     kernel_args: &Bound<'py, PyTuple>,
     device: Option<&Bound<'py, PyAny>>,
     queue: Option<&Bound<'py, PyAny>>,
-) -> PyResult<(SyclEvent, SyclEvent)> {
+) -> PyResult<(Bound<'py, SyclEvent>, Bound<'py, SyclEvent>)> {
     let call = Call {
         kernel: Kernel::required(kernel_fn)?,
         range: arguments::range(index_space)?,
@@ -76,8 +76,9 @@ pub fn call_kernel_async<'py>(
             "dependent_events is a tuple of events, such as (), not {found}"
         )));
     }
-    let event = call.submit(&events_from(dependent_events)?)?;
-    Ok((SyclEvent(event.clone()), SyclEvent(event)))
+    let after = if dependent_events.is_empty()? { Vec::new() } else { events_from(dependent_events)? };
+    let event = Bound::new(kernel_fn.py(), SyclEvent(call.submit(&after)?))?;
+    Ok((event.clone(), event))
 }
 
 impl Kernel {

@@ -8,7 +8,7 @@
 
 use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{array, ptr};
+use std::{array, iter, ptr};
 
 use smallvec::SmallVec;
 
@@ -159,21 +159,23 @@ impl Kernel {
         }
         self.allow_shared(shared)?;
         let mut offsets = offsets.iter();
-        let mut parameters: SmallVec<[*const c_void; 48]> = args
-            .iter()
-            .map(|arg| match arg {
+        let mut parameters = SmallVec::<[*const c_void; 48]>::new();
+        for arg in args {
+            parameters.push(match arg {
                 KernelArg::Scalar(scalar) => scalar.bytes().as_ptr().cast(),
                 KernelArg::Raw(bytes) => bytes.as_ptr().cast(),
                 KernelArg::Pointer(address) => ptr::from_ref(address).cast(),
                 KernelArg::Local(_) => offsets.next().map_or(ptr::null(), ptr::from_ref).cast(),
-            })
-            .collect();
+            });
+        }
 
         let (global, local) = geometry.fastest_first();
         let block = local.unwrap_or_else(|| [1 << global[0].trailing_zeros().min(8), 1, 1]);
         for (first, grid) in grids(array::from_fn(|axis| global[axis] / block[axis])) {
             parameters.truncate(args.len());
-            parameters.extend(first.iter().chain(&last).map(|word| ptr::from_ref(word).cast()));
+            for words in [&first, &last] {
+                parameters.extend_from_slice(&words.each_ref().map(|word| ptr::from_ref(word).cast()));
+            }
             let ([gx, gy, gz], [bx, by, bz]) = (grid.map(|n| n as c_uint), block.map(|n| n as c_uint));
             let (function, shared, list) = (self.function, shared as c_uint, parameters.as_ptr());
             // SAFETY: the caller's contract. The driver copies the parameters before it returns.
@@ -199,9 +201,14 @@ const MAX_GRID: [u64; 3] = [(1 << 31) - 1, 65535, 65535];
 
 /// The first block and the size of each launch that it takes to run `blocks`.
 fn grids(blocks: [u64; 3]) -> impl Iterator<Item = ([u64; 3], [u64; 3])> {
-    let starts = move |axis: usize| (0..blocks[axis]).step_by(MAX_GRID[axis] as usize);
-    starts(2)
-        .flat_map(move |z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])))
+    let next = move |first: &[u64; 3]| {
+        let axis = (0..3).find(|&axis| first[axis] + MAX_GRID[axis] < blocks[axis])?;
+        let mut next = *first;
+        next[..axis].fill(0);
+        next[axis] += MAX_GRID[axis];
+        Some(next)
+    };
+    iter::successors(Some([0; 3]), next)
         .map(move |first| (first, array::from_fn(|axis| MAX_GRID[axis].min(blocks[axis] - first[axis]))))
 }
 
