@@ -46,6 +46,42 @@ def test_a_tensor_is_borrowed_through_the_c_table_and_given_back():
     assert sys.getrefcount(array) == references
 
 
+def exported(array, **options):
+    """A capsule, and the words of its tensor: the flags are the fourth, then the data, the device and the rank."""
+    capsule = array.__dlpack__(max_version=(1, 0), **options)
+    address = python.PyCapsule_GetPointer(ctypes.py_object(capsule), b"dltensor_versioned")
+    return capsule, (ctypes.c_size_t * 10).from_address(address)
+
+
+@pytest.mark.parametrize(("copy", "flags"), [(None, 0), (True, 2)])
+def test_a_copy_is_flagged(copy, flags):
+    _capsule, words = exported(sy.zeros(3, device="native_cpu"), copy=copy)
+    assert words[3] == flags
+
+
+def test_an_empty_tensor_has_no_address():
+    empty = sy.zeros((2, 0), device="native_cpu")
+    _capsule, words = exported(empty)
+    assert words[4] == 0
+    assert np.from_dlpack(empty).shape == (2, 0)
+
+
+@pytest.mark.parametrize(("word", "change"), [(6, lambda rank: rank | 0xFFFF_FFFF), (7, lambda shape: 0)])
+def test_a_tensor_without_a_shape_is_refused(word, change):
+    capsule, words = exported(sy.zeros(3, device="native_cpu"))
+    words[word] = change(words[word])
+
+    class Broken:
+        def __dlpack__(self, **options):
+            return capsule
+
+        def __dlpack_device__(self):
+            return 1, 0
+
+    with pytest.raises(BufferError, match="no valid shape"):
+        sy.from_dlpack(Broken())
+
+
 def test_stream_zero_is_refused():
     class Ambiguous:
         @property

@@ -148,11 +148,13 @@ def test_a_brief_kernel_s_writes_are_there_when_it_is_over(usm_type, size):
         assert (read(a)[::-1] == value).all()
 
 
-def test_a_brief_kernel_s_event_waits_for_nothing_later():
-    first, second = rt.SyclQueue(GPU), rt.SyclQueue(GPU)
+def test_a_brief_kernel_s_event_waits_for_nothing_later_even_across_contexts():
+    device = rt.SyclDevice(GPU)
+    first, second = (rt.SyclQueue(rt.SyclContext(device), device) for _ in range(2))
     a, b = (sy.ones(4, np.int64, sycl_queue=queue) for queue in (first, second))
     before, after = (sy.zeros(1, np.int32, sycl_queue=first, usm_type="host") for _ in range(2))
     flags = [np.from_dlpack(before), np.from_dlpack(after)]
+    double[4](a, a)
     double[4](b, b)
     one, four = sy.Range(1), sy.Range(4)
     sy.call_kernel_async(until_told, one, (), before)
@@ -167,7 +169,7 @@ def test_a_brief_kernel_s_event_waits_for_nothing_later():
         assert endless.execution_status != rt.event_status_type.complete
     finally:
         flags[0][0] = flags[1][0] = 1
-    assert (a[0], b[0]) == (2, 4)
+    assert (a[0], b[0]) == (4, 4)
 
 
 def test_a_chain_of_brief_kernels_crosses_queues():

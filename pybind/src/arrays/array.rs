@@ -218,7 +218,7 @@ impl Array {
         }
         if !moves && copy != Some(true) && array.has_element_strides() {
             blocking(py, |interrupt| array.queue().wait(interrupt))?;
-            return dlpack::export(py, array, max_version);
+            return dlpack::export(py, array, max_version, 0);
         }
         if copy == Some(false) {
             return Err(PyBufferError::new_err("this array cannot be exported there without a copy"));
@@ -227,7 +227,7 @@ impl Array {
             if moves { blocking(py, |_| Device::native_cpu().default_queue())? } else { array.queue() };
         let duplicate = Self::allocate(py, queue, array.kind, array.view.dtype, &array.view.shape, None)?;
         assign(&duplicate, this)?;
-        dlpack::export(py, &duplicate, max_version)
+        dlpack::export(py, &duplicate, max_version, dlpack::IS_COPIED)
     }
 
     /// Only an array of the `sycl` driver has this: other drivers' memory is unknown to SYCL.

@@ -31,6 +31,7 @@ const LEGACY_NAME: &CStr = c"dltensor";
 const VERSIONED_NAME: &CStr = c"dltensor_versioned";
 const EXCHANGE_NAME: &CStr = c"dlpack_exchange_api";
 const READ_ONLY: u64 = 1;
+pub(super) const IS_COPIED: u64 = 2;
 const TYPE_CODES: [(Kind, u8); 5] =
     [(Kind::Signed, 0), (Kind::Unsigned, 1), (Kind::Float, 2), (Kind::Complex, 5), (Kind::Bool, 6)];
 
@@ -175,7 +176,9 @@ pub(super) fn place(array: &Array) -> Place {
     match device.backend() {
         _ if driver == DriverKind::Sycl && in_default_context(queue) => (ONE_API, number),
         Backend::NativeCpu => HOST,
-        Backend::Cuda if array.kind != UsmKind::Host => (CUDA, number),
+        Backend::Cuda if array.kind != UsmKind::Host => {
+            (CUDA, runtime::cuda::ordinal(device).unwrap_or(number))
+        }
         _ if array.kind != UsmKind::Device => HOST,
         _ => (OPENCL, number),
     }
@@ -186,6 +189,7 @@ pub(super) fn export<'py>(
     py: Python<'py>,
     array: &Array,
     max_version: Option<(u32, u32)>,
+    flags: u64,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (view, (device_type, device_id)) = (&array.view, place(array));
     if device_type == OPENCL {
@@ -198,7 +202,7 @@ pub(super) fn export<'py>(
     let strides = view.strides.iter().map(|stride| stride / size as i64).collect();
     let lent = Box::new(Lent { view: view.clone_ref(py), strides });
     let tensor = Tensor {
-        data: view.address,
+        data: if view.layout().is_empty() { 0 } else { view.address },
         device_type,
         device_id,
         ndim: view.shape.len() as i32,
@@ -213,7 +217,7 @@ pub(super) fn export<'py>(
         byte_offset: 0,
     };
     if max_version.is_some_and(|(major, _)| major >= 1) {
-        let flags = if view.writable { 0 } else { READ_ONLY };
+        let flags = if view.writable { flags } else { flags | READ_ONLY };
         let context = Box::into_raw(lent).cast();
         wrap(py, Versioned { version: [1, 0], context, deleter: Some(delete), flags, tensor })
     } else if view.writable {
@@ -273,7 +277,9 @@ unsafe extern "C" fn delete<M: Managed>(managed: *mut M) {
 
 impl Tensor {
     fn view(&self, writable: bool, queue: Option<Queue>, owner: &Bound<'_, PyAny>) -> PyResult<ArrayView> {
-        let (dtype, rank) = (self.dtype()?, usize::try_from(self.ndim).unwrap_or(0));
+        let rank = usize::try_from(self.ndim).ok().filter(|&rank| rank == 0 || !self.shape.is_null());
+        let rank = rank.ok_or_else(|| PyBufferError::new_err("this DLPack tensor has no valid shape"))?;
+        let dtype = self.dtype()?;
         let list = |start: *const i64| {
             // SAFETY: each list is null or has an entry for every dimension.
             (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start, rank) })

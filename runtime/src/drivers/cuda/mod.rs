@@ -38,6 +38,11 @@ pub fn device_at(address: usize) -> Result<Device> {
     device(ordinal.map_err(|_| Error::Invalid(format!("there is no CUDA memory at {address:#x}")))?)
 }
 
+/// CUDA's number for the GPU.
+pub fn ordinal(device: Device) -> Result<i32> {
+    Ok(gpu(device)?.ordinal)
+}
+
 /// The number in the name of the GPU's architecture, such as 90 for `sm_90`.
 pub fn compute_capability(device: Device) -> Result<u32> {
     Ok(gpu(device)?.capability)
