@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
@@ -229,3 +230,71 @@ def collatz(n: int) -> Problem:
         values = np.where(values & 1, 3 * values + 1, values >> 1)
         left, values = left[values != 1], values[values != 1]
     return Problem((n,), (starts,), steps)
+
+
+@case(small=40, large=700, gpu=2500)
+def raycast(n: int) -> Problem:
+    spheres = uniform((24, 4), np.float64) * [6, 6, 4, 0.6] + [-3, -3, 6, 0.3]
+    u, v = np.meshgrid(*[np.arange(n) / n - 0.5] * 2)
+    length, nearest, shade = np.sqrt(u * u + v * v + 1), np.full((n, n), np.inf), np.zeros((n, n), np.float32)
+    for cx, cy, cz, radius in spheres:
+        along = (u * cx + v * cy + cz) / length
+        half = np.sqrt(np.maximum(radius**2 - (cx**2 + cy**2 + cz**2 - along**2), 0))
+        hit = (half > 0) & (along - half < nearest)
+        nearest[hit], shade[hit] = (along - half)[hit], half[hit] / radius
+    return Problem((n, n), (spheres,), shade)
+
+
+@case(small=100, large=50_000, gpu=2_000_000)
+def levenshtein(n: int) -> Problem:
+    words, query = integers((n, 20), 4, np.uint8), integers(16, 4, np.uint8, seed=1)
+    row = [np.full(n, k, np.int8) for k in range(len(query) + 1)]
+    for letters in words.T.copy():
+        above, row = row, [row[0] + 1]
+        for k, letter in enumerate(query):
+            row.append(np.minimum(above[k] + (letters != letter), np.minimum(row[k], above[k + 1]) + 1))
+    return Problem((n,), (words, query), row[-1].astype(np.int32))
+
+
+@case(small=1000, large=2_000_000, gpu=30_000_000)
+def widest(n: int) -> Problem:
+    sources, targets = integers((2, n), n // 10, np.int32)
+    sources.sort()
+    capacities, widths = integers(n, 1000, np.int32, seed=1), integers(n // 10, 1000, np.int32, seed=2)
+    offered, wider = np.minimum(widths[sources], capacities), np.zeros_like(widths)
+    np.maximum.at(wider, targets, np.where(offered > widths[targets], offered, 0))
+    return Problem((n,), (sources, targets, capacities, widths), wider)
+
+
+@case(small=1 << 10, large=1 << 19, gpu=1 << 24)
+def fft(n: int) -> Problem:
+    signal = uniform(2 * n, np.float64).view(np.complex128)
+    reversal = np.array([int(f"{k:08b}"[::-1], 2) for k in range(256)], np.int32)
+    halves = 1 << np.arange(8)
+    twiddles = np.concatenate([[0], *(np.exp(-1j * np.pi * np.arange(half) / half) for half in halves)])
+    inputs = (signal, reversal, twiddles, Tile(256, np.float64), Tile(256, np.float64))
+    return Problem((n,), inputs, np.fft.fft(signal.reshape(-1, 256)).ravel(), (256,))
+
+
+@case(small=100, large=50_000, gpu=1_000_000)
+def oscillator(n: int) -> Problem:
+    dt, steps, distinct = 0.02, 100, 2 * uniform(min(n, 10_000), np.float64)
+    state = np.array([np.ones_like(distinct), np.zeros_like(distinct)])
+
+    def slope(x: np.ndarray, v: np.ndarray) -> np.ndarray:
+        return np.array([v, distinct * (1 - x * x) * v - x])
+
+    for _ in range(steps):
+        slopes = [slope(*state)]
+        for part in (0.5, 0.5, 1):
+            slopes.append(slope(*(state + part * dt * slopes[-1])))
+        state += dt / 6 * np.tensordot([1, 2, 2, 1], slopes, 1)
+    return Problem((n,), (np.resize(distinct, n), dt, steps), np.resize(state[0], n))
+
+
+@case(small=100, large=60_000, gpu=1_000_000)
+def crc(n: int) -> Problem:
+    packets, lengths = integers((n, 128), 256, np.uint8), 32 + integers(n, 97, np.int32, seed=1)
+    table = np.array([zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)], np.uint32)
+    sums = [zlib.crc32(packet[:length]) for packet, length in zip(packets, lengths, strict=True)]
+    return Problem((n,), (packets, lengths, table), np.array(sums, np.uint32))

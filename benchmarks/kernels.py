@@ -11,6 +11,7 @@ from syclone import device_func
 from syclone.kernel_api import AtomicRef, PrivateArray, group_barrier
 
 NEIGHBOURS = 5
+LETTERS = 16
 
 
 @device_func
@@ -251,3 +252,88 @@ def collatz(item, starts, out):
         n = n // 2 if n % 2 == 0 else 3 * n + 1
         steps += 1
     out[i] = steps
+
+
+def raycast(item, spheres, out):
+    y = item.get_id(0)
+    x = item.get_id(1)
+    u, v = x / out.shape[1] - 0.5, y / out.shape[0] - 0.5
+    length = math.sqrt(u * u + v * v + 1)
+    nearest, shade = 1e9, 0.0
+    for s in range(spheres.shape[0]):
+        cx, cy, cz, radius = spheres[s, 0], spheres[s, 1], spheres[s, 2], spheres[s, 3]
+        along = (u * cx + v * cy + cz) / length
+        inside = radius * radius - (cx * cx + cy * cy + cz * cz - along * along)
+        if inside > 0:
+            half = math.sqrt(inside)
+            if along - half < nearest:
+                nearest, shade = along - half, half / radius
+    out[y, x] = shade
+
+
+def levenshtein(item, words, query, out):
+    i = item.get_id(0)
+    row = PrivateArray(LETTERS, np.int32)
+    for k in range(LETTERS):
+        row[k] = k + 1
+    for j in range(words.shape[1]):
+        diagonal, left = j, j + 1
+        for k in range(LETTERS):
+            changed = diagonal if words[i, j] == query[k] else diagonal + 1
+            diagonal = row[k]
+            left = min(changed, min(left, diagonal) + 1)
+            row[k] = left
+    out[i] = row[LETTERS - 1]
+
+
+def widest(item, sources, targets, capacities, widths, out):
+    edge = item.get_id(0)
+    width = min(widths[sources[edge]], capacities[edge])
+    if width > widths[targets[edge]]:
+        AtomicRef(out, targets[edge]).fetch_max(width)
+
+
+def fft(item, signal, reversal, twiddles, real, imag, out):
+    i = item.get_global_id(0)
+    lid = item.get_local_id(0)
+    size = item.get_local_range(0)
+    real[reversal[lid]], imag[reversal[lid]] = signal[i].real, signal[i].imag
+    half = 1
+    while half < size:
+        group_barrier(item.get_group())
+        if lid < size // 2:
+            k = lid & (half - 1)
+            low = 2 * lid - k
+            high = low + half
+            even, odd = complex(real[low], imag[low]), complex(real[high], imag[high]) * twiddles[half + k]
+            real[low], imag[low] = even.real + odd.real, even.imag + odd.imag
+            real[high], imag[high] = even.real - odd.real, even.imag - odd.imag
+        half *= 2
+    group_barrier(item.get_group())
+    out[i] = complex(real[lid], imag[lid])
+
+
+@device_func
+def van_der_pol(x, v, mu):
+    return v, mu * (1 - x * x) * v - x
+
+
+def oscillator(item, damping, dt, steps, out):
+    i = item.get_id(0)
+    x, v, mu = 1.0, 0.0, damping[i]
+    for _ in range(steps):
+        x1, v1 = van_der_pol(x, v, mu)
+        x2, v2 = van_der_pol(x + dt / 2 * x1, v + dt / 2 * v1, mu)
+        x3, v3 = van_der_pol(x + dt / 2 * x2, v + dt / 2 * v2, mu)
+        x4, v4 = van_der_pol(x + dt * x3, v + dt * v3, mu)
+        x += dt / 6 * (x1 + 2 * x2 + 2 * x3 + x4)
+        v += dt / 6 * (v1 + 2 * v2 + 2 * v3 + v4)
+    out[i] = x
+
+
+def crc(item, packets, lengths, table, out):
+    i = item.get_id(0)
+    state = 0xFFFFFFFF
+    for k in range(lengths[i]):
+        state = np.int64(table[(state ^ packets[i, k]) & 255]) ^ (state >> 8)
+    out[i] = state ^ 0xFFFFFFFF

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from benchmarks.cases import Problem, Tile
 
@@ -35,15 +36,23 @@ def to_loops(function: ast.FunctionDef, problem: Problem) -> None:
         raise Inexpressible("no work-groups")
     sums = []
 
+    def refuse(*_: str) -> NoReturn:
+        raise Inexpressible("no atomics")
+
     def fetch_add(atomic: str, value: str) -> str:
         array, index = _arguments(_expression(atomic))
         if not index.isdigit():
-            raise Inexpressible("no atomics")
+            refuse()
         sums.append(f"{array}[{index}] += reduction")
         return f"reduction += {value}"
 
     _Respell(
-        {"get_id": "id{1}".format, "PrivateArray": "np.empty({}, {})".format, "fetch_add": fetch_add}
+        {
+            "get_id": "id{1}".format,
+            "PrivateArray": "np.empty({}, {})".format,
+            "fetch_add": fetch_add,
+            "fetch_max": refuse,
+        }
     ).visit(function)
     function.args.args[0].arg = "extents"
     for d in reversed(range(len(problem.items))):
@@ -60,6 +69,9 @@ def to_cuda(function: ast.FunctionDef, problem: Problem) -> None:
     def global_id(_item: str, d: str | int) -> str:
         return "(cuda.blockIdx.{0} * cuda.blockDim.{0} + cuda.threadIdx.{0})".format(axes[int(d)])
 
+    def atomically(operation: str, atomic: str, x: str) -> str:
+        return "cuda.atomic.{}({}, {}, {})".format(operation, *_arguments(_expression(atomic)), x)
+
     _Respell(
         {
             "get_id": global_id,
@@ -68,9 +80,8 @@ def to_cuda(function: ast.FunctionDef, problem: Problem) -> None:
             "get_local_range": lambda _item, d: f"cuda.blockDim.{axes[int(d)]}",
             "group_barrier": lambda _group: "cuda.syncthreads()",
             "PrivateArray": "cuda.local.array({}, {})".format,
-            "fetch_add": lambda atomic, x: "cuda.atomic.add({}, {}, {})".format(
-                *_arguments(_expression(atomic)), x
-            ),
+            "fetch_add": partial(atomically, "add"),
+            "fetch_max": partial(atomically, "max"),
         }
     ).visit(function)
     function.args.args[0].arg = "extents"

@@ -91,7 +91,9 @@ def test_a_reduction_goes_through_registers_and_shared_memory():
     assert operations.count(("shared", "max")) == 1
 
 
-@pytest.mark.parametrize(("bins", "rows", "copied"), [(40_000, 4096, True), (40_000, 1024, False), (60_000, 4096, False)])
+@pytest.mark.parametrize(
+    ("bins", "rows", "copied"), [(40_000, 4096, True), (40_000, 1024, False), (60_000, 4096, False)]
+)
 def test_a_large_array_is_copied_if_it_fits_and_has_many_items(bins, rows, copied):
     args = np.ones((rows, 1024), np.int32), np.zeros(bins, np.int32), np.zeros(2, np.int32)
     assert (count(r"atom\.shared\.add", tally, sy.Range(rows, 1024), *args) > 0) == copied
