@@ -207,6 +207,9 @@ impl Specialisation {
             program = passes::to_threads(program, blocks, self.item);
         }
         passes::prune(&mut program);
+        if !self.options.fastmath {
+            program = passes::guard_slow_operations(&program);
+        }
         passes::spare_status(&passes::report_faults(&program, reporting))
     }
 

@@ -1,6 +1,7 @@
 """How items are laid out in a GPU's threads: that each pass fires, and that an OpenCL device which is given
 the same layout gets the right answers."""
 
+import math
 import os
 import re
 import subprocess
@@ -60,6 +61,18 @@ def transpose_groups(item, a, tile):
     a[item.get_global_id(0), item.get_global_id(1)] = tile[j, i]
 
 
+@sy.kernel
+def roots(item, a, b, out):
+    i, best = item.get_id(0), 9.0
+    if a[i] > 0:
+        root = math.sqrt(a[i])
+        if root < 5 and b[i] != 0:
+            best = root / b[i]
+    out[i, 0] = best
+    if b[i] != 0:
+        out[i, 1] = a[i] / b[i]
+
+
 def count(opcode, kernel, index_range, *args):
     return len(re.findall(rf"\t{opcode}", kernel.inspect("ptx", index_range, *args)))
 
@@ -109,6 +122,12 @@ def test_a_thread_runs_several_items_of_a_group():
     assert ".maxntid 64" in transpose_groups.inspect("ptx", sy.NdRange((1024, 1024), (16, 16)), *args)
 
 
+def test_a_root_or_a_quotient_stays_under_its_condition():
+    ptx = roots.inspect("ptx", sy.Range(CROWD), np.ones(CROWD), np.ones(CROWD), np.ones((CROWD, 2)))
+    guarded = re.findall(r"^\$L\w+:\n(?:\t(?:mov|neg).*\n)*\t(?:sqrt|div)\.rn", ptx, re.MULTILINE)
+    assert len(guarded) == len(re.findall(r"\t(sqrt|div)\.rn", ptx)) >= 6
+
+
 class TestResults:
     """`test_on_opencl` runs these again with the GPU's layout."""
 
@@ -141,6 +160,13 @@ class TestResults:
         index[bad:55] = 100 + np.arange(bad, 55)
         with pytest.raises(IndexError, match=f"index {100 + bad} "):
             device.launch(segment_sums, 12, starts, index, x, out)
+
+    def test_guarded_roots(self, device):
+        a, b = np.random.default_rng(0).integers([[-9], [0]], [[40], [3]], (2, 1500)).astype(float)
+        out, divisor = np.zeros((1500, 2)), np.maximum(b, 1)
+        device.launch(roots, 1500, a, b, out)
+        np.testing.assert_array_equal(out[:, 0], np.where((a > 0) & (a < 25) & (b != 0), abs(a) ** 0.5 / divisor, 9))
+        np.testing.assert_array_equal(out[:, 1], np.where(b != 0, a / divisor, 0))
 
     def test_groups(self, device):
         a = np.arange(32 * 48.0).reshape(32, 48)
