@@ -7,13 +7,13 @@ use jit_core::{DType, Kind};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyDict};
+use pyo3::types::{PyCapsule, PyDict, PyType};
 use runtime::{Backend, DriverKind, Platform, Queue, UsmKind};
 
 use super::interfaces::attribute;
 use super::{Array, ArrayView, Extents, byte_strides, cuda};
 use crate::errors::{LaunchError, TypingError};
-use crate::once::intern;
+use crate::once::{Once, intern};
 use crate::runtime::dpctl;
 
 /// A `DLDeviceType` and the number of a device of that type.
@@ -70,12 +70,46 @@ struct Versioned {
 #[repr(C)]
 struct Exchange {
     version: [u32; 2],
-    _older: *const c_void,
-    _allocate: *const c_void,
+    _older: usize,
+    _allocate: usize,
     export: unsafe extern "C" fn(object: *mut ffi::PyObject, tensor: *mut *mut Versioned) -> c_int,
-    _import: *const c_void,
-    _borrow: *const c_void,
+    _import: usize,
+    _borrow: usize,
     current_stream: unsafe extern "C" fn(device_type: i32, device_id: i32, stream: *mut usize) -> c_int,
+}
+
+/// The first few types that were found to have a table, which DLPack allows a consumer to remember.
+static LENDERS: [Once<(Py<PyType>, &Exchange)>; 4] = [const { Once::new() }; 4];
+
+/// Whether `object` is of a type that has lent a tensor through its table before.
+#[inline]
+pub fn is_lender(object: &Bound<'_, PyAny>) -> bool {
+    remembered_table(object).is_some()
+}
+
+#[inline]
+fn remembered_table(object: &Bound<'_, PyAny>) -> Option<&'static Exchange> {
+    let mut known = LENDERS.iter().map_while(Once::get);
+    known.find(|(class, _)| class.as_ptr() == object.get_type_ptr().cast()).map(|&(_, table)| table)
+}
+
+fn exchange_table(object: &Bound<'_, PyAny>) -> PyResult<Option<&'static Exchange>> {
+    if let Some(table) = remembered_table(object) {
+        return Ok(Some(table));
+    }
+    let (py, class) = (object.py(), object.get_type());
+    let named =
+        |table: Bound<'_, PyAny>| table.cast::<PyCapsule>().ok()?.pointer_checked(Some(EXCHANGE_NAME)).ok();
+    let Some(table) = attribute(&class, intern!(py, "__dlpack_c_exchange_api__"))?.and_then(named) else {
+        return Ok(None);
+    };
+    // SAFETY: the capsule's name says what it points to, which lives as long as the process, and the version
+    // comes first in all.
+    let table = unsafe { (table.cast::<u32>().read() == 1).then(|| table.cast::<Exchange>().as_ref()) };
+    if let Some((table, free)) = table.zip(LENDERS.iter().find(|slot| slot.get().is_none())) {
+        free.get_or_init(py, || (class.unbind(), table));
+    }
+    Ok(table)
 }
 
 /// Reads a tensor through its type's C functions, which in PyTorch are many times as quick as
@@ -89,17 +123,10 @@ pub(super) fn exchange(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>>
         }
     }
     let py = object.py();
-    let table = attribute(&object.get_type(), intern!(py, "__dlpack_c_exchange_api__"))?;
-    let named =
-        |table: Bound<'_, PyAny>| table.cast::<PyCapsule>().ok()?.pointer_checked(Some(EXCHANGE_NAME)).ok();
-    let Some(table) = table.and_then(named) else { return Ok(None) };
-    // SAFETY: the capsule's name says what it points to, which lives as long as the process, and the version
-    // comes first in all. The functions set an exception when they fail, and their answer otherwise.
+    let Some(table) = exchange_table(object)? else { return Ok(None) };
+    // SAFETY: the functions set an exception when they fail, and their answer otherwise.
     unsafe {
-        if table.cast::<u32>().read() != 1 {
-            return Ok(None);
-        }
-        let (table, mut managed) = (table.cast::<Exchange>().as_ref(), ptr::null_mut());
+        let mut managed = ptr::null_mut();
         if (table.export)(object.as_ptr(), &mut managed) != 0 {
             drop(PyErr::take(py));
             return Ok(None);
@@ -109,7 +136,7 @@ pub(super) fn exchange(object: &Bound<'_, PyAny>) -> PyResult<Option<ArrayView>>
         let Versioned { tensor, flags, .. } = &*managed;
         let queue = match tensor.device_type {
             // PyTorch's may be lazily conjugated, which only `__dlpack__` notices.
-            _ if tensor.dtype()?.kind() == Kind::Complex => return Ok(None),
+            _ if TYPE_CODES.contains(&(Kind::Complex, tensor.type_code)) => return Ok(None),
             CPU | CUDA_HOST => None,
             CUDA | CUDA_MANAGED => {
                 let mut stream = 0;

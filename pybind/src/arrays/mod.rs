@@ -19,6 +19,7 @@ use runtime::{Layout, Queue, UsmKind};
 use smallvec::{SmallVec, smallvec};
 
 pub use self::array::Array;
+pub use self::dlpack::is_lender;
 pub use self::host::{describe, element_type, is_numpy_scalar};
 pub use self::transfer::asnumpy;
 

@@ -104,7 +104,10 @@ impl<'a, 'py> Reader<'a, 'py> {
 
     #[inline]
     fn value(&mut self, value: &Bound<'py, PyAny>, depth: usize) -> PyResult<()> {
-        if value.is_exact_instance_of::<PyUntypedArray>() || value.is_exact_instance_of::<arrays::Array>() {
+        if value.is_exact_instance_of::<PyUntypedArray>()
+            || value.is_exact_instance_of::<arrays::Array>()
+            || arrays::is_lender(value)
+        {
             return self.array(value);
         }
         if let Ok(number) = value.cast_exact::<PyFloat>() {
