@@ -165,7 +165,9 @@ class TestResults:
         a, b = np.random.default_rng(0).integers([[-9], [0]], [[40], [3]], (2, 1500)).astype(float)
         out, divisor = np.zeros((1500, 2)), np.maximum(b, 1)
         device.launch(roots, 1500, a, b, out)
-        np.testing.assert_array_equal(out[:, 0], np.where((a > 0) & (a < 25) & (b != 0), abs(a) ** 0.5 / divisor, 9))
+        np.testing.assert_array_equal(
+            out[:, 0], np.where((a > 0) & (a < 25) & (b != 0), abs(a) ** 0.5 / divisor, 9)
+        )
         np.testing.assert_array_equal(out[:, 1], np.where(b != 0, a / divisor, 0))
 
     def test_groups(self, device):

@@ -41,6 +41,8 @@ def _radix_sort(place: Place, name: str, index_type: Any) -> tuple[Any, Any]:
     span = plan.sort_run * plan.team
     groups = parts(len(a), span)
     counts = place.empty(radix * groups, np.int32 if plan.team > 1 and len(a) < 1 << 31 else np.int64)
+    for_count: tuple[Any, ...]
+    for_distribute: tuple[Any, ...]
     if plan.team == 1:
         count, distribute = _count_alone, _distribute_alone
         for_count = for_distribute = (span, Literal(radix))

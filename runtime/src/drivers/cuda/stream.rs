@@ -171,8 +171,8 @@ impl Event {
     #[inline]
     pub fn is_reached(&self) -> Result<bool> {
         match self {
-            // SAFETY: the event is valid.
             Self::Marked { end, .. } => {
+                // SAFETY: the event is valid.
                 end.gpu.api.is_ready(unsafe { (end.gpu.api.cuEventQuery)(end.handle) })
             }
             Self::Signalled(ticket) => ticket.is_reached(),
