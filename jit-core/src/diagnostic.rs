@@ -25,10 +25,10 @@ struct Details {
 pub struct Trace(Vec<Location>);
 
 #[derive(Clone, Debug)]
-struct Location {
-    source: Arc<Source>,
+pub(crate) struct Location {
+    pub source: Arc<Source>,
     role: Role,
-    span: Span,
+    pub span: Span,
 }
 
 /// The help for a name that is not among `known`, if it is a likely misspelling of one of them.
@@ -54,6 +54,10 @@ impl Diagnostic {
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
         self
+    }
+
+    pub(crate) fn help_if(self, help: Option<&str>) -> Self {
+        help.into_iter().fold(self, Self::help)
     }
 
     /// Suggests the one of `known` that `name` is a likely misspelling of.
@@ -90,6 +94,11 @@ impl Trace {
 
     pub(crate) fn called_from(&self, caller: &Self) -> Self {
         Self(self.0.iter().chain(&caller.0).cloned().collect())
+    }
+
+    /// The innermost comes first.
+    pub(crate) fn locations(&self) -> &[Location] {
+        &self.0
     }
 
     /// A line to put under the trace, aligned with it.
@@ -129,11 +138,9 @@ impl fmt::Display for Trace {
 
 impl Location {
     /// The span's first line, cut where the span starts and ends.
-    fn excerpt(&self) -> (&str, &str, &str) {
+    pub fn excerpt(&self) -> (&str, &str, &str) {
         let Span { line, column, end_line, end_column } = self.span;
-        let text =
-            line.checked_sub(self.source.first_line).and_then(|index| self.source.lines.get(index as usize));
-        let text = text.map_or("", |text| text.trim_end());
+        let text = self.source.line(line).trim_end();
         let end = if end_line == line { text.floor_char_boundary(end_column as usize) } else { text.len() };
         let start = text.floor_char_boundary(column as usize).min(end);
         (&text[..start], &text[start..end], &text[end..])

@@ -29,6 +29,16 @@ pub struct Source {
     pub lines: Vec<String>,
 }
 
+impl Source {
+    /// The line with this number in the file. It is empty if it is not the function's.
+    pub fn line(&self, number: u32) -> &str {
+        number
+            .checked_sub(self.first_line)
+            .and_then(|index| self.lines.get(index as usize))
+            .map_or("", |text| text)
+    }
+}
+
 /// A `def` or a `lambda`, whose body is then one `Return`.
 #[derive(Debug)]
 pub struct Definition {

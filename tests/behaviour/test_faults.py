@@ -311,3 +311,35 @@ def test_launches_that_are_refused_before_anything_runs(device):
     with pytest.raises(TypeError, match="NdRange"):
         device.launch(touch, 4, a, tile)
     assert a[0] == 0
+
+
+@sy.device_func
+def unfinished(x):
+    raise NotImplementedError
+
+
+@sy.device_func
+def refused_in_a_loop(x):
+    for attempt in range(3):
+        raise NotImplementedError(attempt)
+
+
+@sy.device_func
+def refused_or_returned_in_a_loop(x):
+    for attempt in range(3):
+        if x > attempt:
+            return unfinished(x)
+        return x
+
+
+@pytest.mark.parametrize("callee", [unfinished, refused_in_a_loop, refused_or_returned_in_a_loop])
+def test_a_call_that_cannot_return_needs_no_type(device, callee):
+    @sy.kernel
+    def k(a):
+        a[0] = 2 * callee(a[0]) if a[0] > 0 else 7.0
+
+    a = np.zeros(1)
+    device.launch(k, 1, a)
+    assert a[0] == 7
+    with pytest.raises(NotImplementedError):
+        device.launch(k, 1, a)

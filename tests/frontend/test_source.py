@@ -1,5 +1,6 @@
 """A kernel's source is found wherever it is defined, and is the source that Python ran."""
 
+import ast
 import importlib.util
 import linecache
 import math
@@ -9,7 +10,8 @@ import numpy as np
 import pytest
 
 import syclone as sy
-from syclone.errors import TypingError
+from syclone._source import Source
+from syclone.errors import InternalError, TypingError
 
 
 def result_of(kernel):
@@ -123,3 +125,21 @@ def test_from_source_needs_a_function():
         sy.kernel.from_source("x = 1")
     with pytest.raises(SyntaxError):
         sy.kernel.from_source("def k(:")
+
+
+def test_a_panic_in_the_compiler_is_an_ordinary_exception(monkeypatch):
+    """No Python parses to this operator, so the compiler takes it to be impossible."""
+
+    def negated(out):
+        out[0] = -1
+
+    def parse(source):
+        tree = original(source)
+        tree.body[0].value.op = ast.MatMult()
+        return tree
+
+    kernel, original = sy.kernel(negated), Source.parse
+    with monkeypatch.context() as patch, pytest.raises(InternalError, match="(?s)MatMult.*a bug in syclone"):
+        patch.setattr(Source, "parse", parse)
+        result_of(kernel)
+    assert result_of(kernel) == -1

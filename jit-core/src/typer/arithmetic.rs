@@ -1,12 +1,12 @@
 //! The unary and binary operators.
 
-use super::convert::array_help;
+use super::hints;
 use super::promotion::promote;
 use super::value::{Ty, Val};
 use super::{Result, Typer, folding};
 use crate::ir::{MathFn, Op, Value};
 use crate::syntax::{BinaryOp, UnaryOp};
-use crate::{Constant, Diagnostic, Kind, ScalarType};
+use crate::{Constant, Diagnostic, ScalarType};
 
 /// The most members that `tuple * n` may give.
 const MAX_REPEATED: usize = 4096;
@@ -251,13 +251,6 @@ impl Typer<'_> {
 
     pub(super) fn no_operator(&self, op: impl std::fmt::Display, lhs: &Val, rhs: &Val) -> Diagnostic {
         let error = self.error(format!("`{op}` is not defined for {} and {}", lhs.ty, rhs.ty));
-        if let Some(help) = array_help(&lhs.ty).or(array_help(&rhs.ty)) {
-            error.help(help)
-        } else if [lhs, rhs].iter().any(|side| side.ty.scalar().is_some_and(|ty| ty.kind() == Kind::Complex))
-        {
-            error.help("take `.real`, `.imag` or `abs(...)` of a complex number")
-        } else {
-            error
-        }
+        error.help_if(hints::operator(&op.to_string(), [&lhs.ty, &rhs.ty]))
     }
 }

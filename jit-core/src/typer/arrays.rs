@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::value::{ARRAY_HEAD, Ty, Val};
-use super::{Result, Typer};
+use super::{Result, Typer, hints};
 use crate::ir::{Access, Builder, Effect, Mem, Op, Scalar, Value};
 use crate::{ArrayType, DType, Layout, ScalarType, Space};
 
@@ -187,7 +187,11 @@ impl Typer<'_> {
             let error =
                 self.error(format!("only a number can be stored in an array, but this is {}", value.ty));
             let several = matches!(value.ty, Ty::Array(..)) || value.as_tuple().is_some();
-            return Err(if several { error.help("copy the elements in a loop") } else { error });
+            return Err(if several {
+                error.help("copy the elements in a loop")
+            } else {
+                error.help_if(hints::not_a_number(&value.ty))
+            });
         }
         let mut parts = self.convert(value, ScalarType::Typed(dtype))?.parts.to_vec();
         if dtype == DType::Bool {

@@ -3,7 +3,7 @@
 use super::arrays::Array;
 use super::kernel_api;
 use super::value::{Shape, Ty, Val};
-use super::{Result, Typer};
+use super::{Result, Typer, hints};
 use crate::ir::Op;
 use crate::syntax::Name;
 use crate::{Constant, DType, Kind, ScalarType};
@@ -52,7 +52,10 @@ impl Typer<'_> {
         };
         found.ok_or_else(|| {
             let error = self.error(format!("{} has no attribute `{name}` in a kernel", value.ty));
-            match kernel_api::other_range_hint(&value.ty, name) {
+            match kernel_api::other_range_hint(&value.ty, name)
+                .as_deref()
+                .or(hints::attribute(&value.ty, name))
+            {
                 Some(help) => error.help(help),
                 None => error.suggest(name, methods.iter().copied().chain(others)),
             }

@@ -31,7 +31,13 @@ impl Typer<'_> {
                 let [dtype] = self.take(name, args.clone(), ["dtype"], 1)?;
                 Some(Val::of(Constant::DType(self.dtype(&dtype)?)))
             }
-            _ if args.keywords.is_empty() => self.numeric_builtin(module, name, &args.positional)?,
+            _ if args.keywords.is_empty() || self.context.library.routine(qualified).is_none() => {
+                let value = self.numeric_builtin(module, name, &args.positional)?;
+                if value.is_some() {
+                    self.positional(qualified, args.clone())?;
+                }
+                value
+            }
             _ => None,
         };
         known.map_or_else(|| self.call_named_routine(&[qualified], args), Ok)

@@ -1,26 +1,16 @@
 //! Conversions between numeric types.
 
 use super::value::{Shape, Ty, Val};
-use super::{Result, Typer};
+use super::{Result, Typer, hints};
 use crate::ir::{MathFn, Op, Scalar, Value};
-use crate::{Constant, DType, Diagnostic, Kind, ScalarType};
-
-/// Help for an array that is used as a number.
-pub fn array_help(ty: &Ty) -> Option<&'static str> {
-    let Ty::Array(array, _) = ty else { return None };
-    Some(if array.rank == 0 {
-        "an array of no dimensions holds its number at `a[()]`"
-    } else {
-        "a kernel works on single elements, such as `a[i]`"
-    })
-}
+use crate::{Constant, DType, Kind, ScalarType};
 
 impl Typer<'_> {
     /// The type of a number. Anything else is an error that says `what` must be one.
     pub(super) fn number_type(&self, value: &Val, what: &str) -> Result<ScalarType> {
         value.ty.scalar().ok_or_else(|| {
             let error = self.error(format!("{what} must be a number, but this is {}", value.ty));
-            array_help(&value.ty).into_iter().fold(error, Diagnostic::help)
+            error.help_if(hints::not_a_number(&value.ty))
         })
     }
 
@@ -55,7 +45,7 @@ impl Typer<'_> {
             return Err(if is_float {
                 error.help("use `//` to divide, or convert it with `int(...)`")
             } else {
-                error
+                error.help_if(hints::not_a_number(&value.ty))
             });
         };
         let bits = self.scalar(value, ScalarType::INT64)?;

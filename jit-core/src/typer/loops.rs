@@ -19,6 +19,8 @@ const MAX_PASSES: usize = 64;
 struct Driver<'d, 'a> {
     test: &'d mut dyn FnMut(&mut Typer<'a>) -> Result<Value>,
     advance: &'d mut dyn FnMut(&mut Typer<'a>) -> Result<()>,
+    /// Whether the first test is sure to hold.
+    enters: bool,
 }
 
 /// One pass over a loop, with guessed types for the variables that it assigns.
@@ -37,7 +39,7 @@ impl<'a> Typer<'a> {
         let updates = self.locals.updates(Head::Test(test), body);
         self.repeat(
             &updates,
-            Driver { test: &mut |typer| typer.test(test), advance: &mut |_| Ok(()) },
+            Driver { test: &mut |typer| typer.test(test), advance: &mut |_| Ok(()), enters: false },
             body,
             orelse,
         )
@@ -62,10 +64,10 @@ impl<'a> Typer<'a> {
         };
         let counter = self.b.var(Scalar::I64);
         self.b.set(counter, start);
+        let entered = self.before(start, stop, step);
         if let (ExprKind::Name(name), Some(Shape::Range)) = (&target.kind, sequence.shape()) {
             // Saying now what the first pass will say lets a range that is never empty leave no doubt
             // that its variable is assigned.
-            let entered = self.before(start, stop, step);
             self.bind_if_unbound(name, Val::int64(start), entered);
         }
         let current = std::cell::Cell::new(start);
@@ -89,7 +91,12 @@ impl<'a> Typer<'a> {
             typer.assign(target, item)
         };
         let updates = self.locals.updates(Head::Target(target), body);
-        self.repeat(&updates, Driver { test, advance }, body, orelse)
+        self.repeat(
+            &updates,
+            Driver { test, advance, enters: self.b.truth(entered) == Some(true) },
+            body,
+            orelse,
+        )
     }
 
     /// A loop over a tuple is typed once for each member, as they may differ in type.
@@ -200,6 +207,8 @@ impl<'a> Typer<'a> {
         let back = self.edge(None);
         let body = self.b.close(Vec::new());
         self.b.close_loop((Vec::new(), Vec::new()), (cond, Vec::new()), body, None);
+        // A loop that is entered and never goes round is only left from its body.
+        let exit = exit.filter(|_| back.is_some() || !driver.enters);
         Ok(Pass { carriers, top, entry, back, exit })
     }
 

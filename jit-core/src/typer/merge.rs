@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::value::{Shape, Ty, Val};
-use super::{Place, Result, Target, Typer};
+use super::{Place, Result, Target, Typer, hints};
 use crate::ir::{Block, Effect, Inst, Label, Scalar, Value, Var};
 use crate::syntax::{Name, Span};
 use crate::{Diagnostic, ScalarType};
@@ -313,12 +313,10 @@ impl Typer<'_> {
 
     /// The error for a value that has no one type.
     pub(super) fn mismatch(&self, subject: &str, a: &Ty, b: &Ty) -> Diagnostic {
-        let error = self.error(format!("{subject} is {a} on one path and {b} on another"));
-        if a.scalar().is_some() && b.scalar().is_some() {
-            error.help("no type holds both: cast one of them, with `np.uint64(...)` or `np.int64(...)`")
-        } else {
-            error
-        }
+        let [first, second] = [a, b].map(Ty::to_string);
+        let second = if first == second { format!("a different {second}") } else { second };
+        self.error(format!("{subject} is {first} on one path and {second} on another"))
+            .help_if(hints::merge(a, b))
     }
 
     fn result_type(&mut self, edges: &[Edge], kind: MergeKind) -> Result<Option<Ty>> {
@@ -329,7 +327,13 @@ impl Typer<'_> {
             if joined.is_none() {
                 self.span = span;
                 let subject = if kind == MergeKind::Return { "the result" } else { "this value" };
-                return Err(self.mismatch(subject, &so_far, &value.ty));
+                let error = self.mismatch(subject, &so_far, &value.ty);
+                let runs_out = kind == MergeKind::Return
+                    && value.is_none()
+                    && span == self.function.template.definition.span;
+                return Err(error.help_if(
+                    runs_out.then_some("the function can reach its end: add a `return` or a `raise` there"),
+                ));
             }
         }
         Ok(joined)

@@ -16,6 +16,7 @@ mod device_functions;
 mod expressions;
 mod folding;
 mod groups;
+mod hints;
 mod indexing;
 mod intrinsics;
 mod kernel;

@@ -154,6 +154,10 @@ impl Typer<'_> {
                 );
                 count
             }
+            (Length::Dynamic(length), None) if self.b.int(length).is_some() => {
+                let error = self.error(format!("a tuple is needed here, but this is {}", sequence.ty));
+                return Err(error.help("`kernel_api.unroll(...)` makes one of it"));
+            }
             (Length::Dynamic(_), None) => {
                 let error = self.error(format!("the length of {} is not known at compile time", sequence.ty));
                 return Err(error.help("go through it with a `for` loop"));

@@ -2,7 +2,7 @@
 
 use super::merge::MergeKind;
 use super::value::Val;
-use super::{Result, Typer, counted};
+use super::{Result, Typer, counted, hints};
 use crate::syntax::{BinaryOp, Expr, ExprKind, Stmt, StmtKind};
 use crate::{Diagnostic, Role};
 
@@ -32,23 +32,15 @@ impl Typer<'_> {
                 typer.fill_array(&view, &value);
                 Ok(())
             }
+            ExprKind::Attribute { value, .. } if typer.expression(value)?.as_tuple().is_some() => {
+                Err(typer.not_assignable().help("make a changed copy of a named tuple with `_replace(...)`"))
+            }
             _ => Err(typer.not_assignable()),
         })
     }
 
     pub(super) fn unsupported(&self, what: &str) -> Diagnostic {
-        let error = self.error(format!("{what} cannot be used in a kernel"));
-        let help = match what {
-            "a list" => "use a tuple, or a PrivateArray",
-            "a list comprehension" | "a generator expression" => "write a `for` loop",
-            "`numpy.zeros`" | "`numpy.ones`" | "`numpy.empty`" | "`numpy.full`" | "`numpy.array`" => {
-                "use `kernel_api.PrivateArray`, or pass an array as an argument"
-            }
-            "an `import` statement" => "move it out of the function",
-            "a nested function" | "a `lambda`" => "define it outside, as a `@device_func`",
-            _ => return error,
-        };
-        error.help(help)
+        self.error(format!("{what} cannot be used in a kernel")).help_if(hints::unsupported(what))
     }
 
     fn statement(&mut self, statement: &StmtKind) -> Result<()> {
@@ -113,8 +105,10 @@ impl Typer<'_> {
         let operand = self.expression(value)?;
         let new = self.binary(op, &old, &operand)?;
         let new = self.storable(&new, view.ty.dtype)?;
-        self.fill_array(&view, &new);
-        Ok(())
+        self.at(target.span, |typer| {
+            typer.fill_array(&view, &new);
+            Ok(())
+        })
     }
 
     fn unpack(&mut self, targets: &[Expr], value: &Val) -> Result<()> {

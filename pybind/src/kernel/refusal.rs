@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jit_core::ir::MathFn;
 use jit_core::{Constant, Refusal, suggestion};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFrozenSet, PyList, PySet, PyType};
@@ -46,7 +47,11 @@ pub fn huge_integer() -> Constant {
 
 pub fn undefined(name: &str, known: impl IntoIterator<Item = String>) -> Constant {
     let help = replacement(name).filter(|_| name.starts_with("get_")).map(str::to_owned);
-    new(format!("`{name}` is not defined"), help.or_else(|| suggestion(name, known)).as_deref())
+    let in_math = || name.parse::<MathFn>().ok().map(|_| "import it from `math` or NumPy".to_owned());
+    new(
+        format!("`{name}` is not defined"),
+        help.or_else(in_math).or_else(|| suggestion(name, known)).as_deref(),
+    )
 }
 
 pub fn missing_attribute(object: &Bound<'_, PyAny>, description: &str, name: &str) -> PyResult<Constant> {
@@ -60,6 +65,15 @@ pub fn missing_attribute(object: &Bound<'_, PyAny>, description: &str, name: &st
     }
     let known = object.dir()?.into_iter().filter_map(|name| name.extract::<String>().ok());
     Ok(new(format!("{description} has no attribute `{name}`"), suggestion(name, known).as_deref()))
+}
+
+/// Refuses a function that has no decorator.
+pub fn plain_function(function: &Bound<'_, PyAny>, path: &str) -> PyResult<Constant> {
+    Ok(if function.is(function.py().import("syclone")?.getattr("prange")?) {
+        new(format!("`{path}` is for `@dpjit` functions"), Some("a kernel is parallel already: use `range`"))
+    } else {
+        new(format!("`{path}` is a plain Python function"), Some("decorate it with `@syclone.device_func`"))
+    })
 }
 
 /// Refuses a value that is neither a constant nor worth looking into for attributes.
@@ -83,10 +97,11 @@ pub fn unusable(value: &Bound<'_, PyAny>, path: &str) -> PyResult<Option<Constan
     } else if value.is(py.get_type::<Range>()) || value.is(py.get_type::<NdRange>()) {
         refuse("for the host, not for kernels", "a loop takes Python's `range`")
     } else if value.is_callable() && !value.is_instance_of::<PyType>() {
-        refuse(
-            "not a function that kernels can call",
-            "they call `@device_func`s, and the numeric functions of `math`, `cmath` and NumPy",
-        )
+        let help = match path.split('.').any(|step| step == "random") {
+            true => "`syclone.random` has random numbers for kernels",
+            false => "they call `@device_func`s, and the numeric functions of `math`, `cmath` and NumPy",
+        };
+        refuse("not a function that kernels can call", help)
     } else {
         Ok(None)
     }

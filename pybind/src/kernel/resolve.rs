@@ -277,10 +277,7 @@ impl<'a, 'py> Resolver<'a, 'py> {
         if is_function(value)? {
             return match self.plain.adopt(value)? {
                 Some(callee) => self.callee(&callee, path),
-                None => Ok(refusal::new(
-                    format!("`{path}` is a plain Python function"),
-                    Some("decorate it with `@syclone.device_func`"),
-                )),
+                None => refusal::plain_function(value, path),
             };
         }
         if let Some(constant) = self.array(value, route)? {
