@@ -24,6 +24,7 @@ demo: build .venv/opencl.installed
 
 test: build .venv/test.installed
 	scripts/system-packages spirv-val
+	scripts/system-packages gdb
 	cargo test $(CRATES) --profile $(PROFILE) --lib --tests
 	$(BIN)/python -m mypy.stubtest syclone._native
 	SYCLONE_C_LIBRARY=$(abspath $(BUILT))/libsyclone.so $(BIN)/python -m pytest $(PYTEST_ARGS)

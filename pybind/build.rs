@@ -3,4 +3,6 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-link-arg-cdylib=-Wl,--exclude-libs,ALL");
+    // src/debugger.rs replaces two of them.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,--allow-multiple-definition");
 }

@@ -1,7 +1,9 @@
 //! Compiles an LLVM module for the host and loads it.
 
+mod debugger;
 mod host;
 mod loader;
+mod perf;
 mod symbols;
 mod target;
 
@@ -9,6 +11,7 @@ use std::ffi::CStr;
 
 use inkwell::module::Module;
 
+pub use debugger::Descriptor;
 pub use host::Host;
 pub use jit_core::codegen::Error;
 pub use loader::{Code, load};

@@ -12,16 +12,21 @@ use llvm_sys::orc2::lljit::{
     LLVMOrcLLJITMangleAndIntern, LLVMOrcLLJITRef,
 };
 use llvm_sys::orc2::*;
+use object::read::elf::ElfFile64;
+use object::{NativeEndian, Object, ObjectSymbol};
 
+use crate::debugger::Registration;
+use crate::perf::PerfMap;
 use crate::{Host, symbols};
 
 /// A loaded object file. Dropping it unmaps the code.
 pub struct Code {
     entry: NonNull<c_void>,
     library: LLVMOrcJITDylibRef,
+    registration: Option<Registration>,
 }
 
-// SAFETY: the code is immutable, and `library` is used only under the linker's lock.
+// SAFETY: the code is immutable, and the rest is used only under the linker's lock.
 unsafe impl Send for Code {}
 // SAFETY: as above.
 unsafe impl Sync for Code {}
@@ -35,29 +40,43 @@ impl Code {
 
 impl Drop for Code {
     fn drop(&mut self) {
-        if let Some(linker) = lock().as_mut() {
+        // perf's map has no times, so an address that it names must never be used again.
+        if let Some(linker) = lock().as_mut().filter(|linker| linker.perf_map.is_none()) {
+            if let Some(registration) = self.registration.take() {
+                // SAFETY: the linker's lock is held.
+                unsafe { registration.withdraw() };
+            }
             linker.release(self.library);
         }
     }
 }
 
 /// Loads what [`compile`](crate::compile) returned, in this process or in an earlier one.
+/// `name` is what profilers call it.
 ///
 /// Fails if the object calls a function that this machine's C library lacks.
-pub fn load(object: &[u8]) -> Result<Code, Error> {
+pub fn load(object: &[u8], name: &str) -> Result<Code, Error> {
+    let (offset, size) = find_entry(object).ok_or_else(|| Error("the object file holds no kernel".into()))?;
     let mut slot = lock();
     let linker = match slot.take() {
         Some(linker) => slot.insert(linker),
         None => slot.insert(Linker::new()?),
     };
     let library = linker.acquire();
-    match linker.link(library, object) {
-        Ok(entry) => Ok(Code { entry, library }),
-        Err(error) => {
-            linker.release(library);
-            Err(error)
-        }
-    }
+    let entry = linker.link(library, object).inspect_err(|_| linker.release(library))?;
+    let address = entry.as_ptr() as u64;
+    linker.perf_map.iter_mut().for_each(|map| map.add(address, size, name));
+    // SAFETY: the linker's lock is held.
+    let registration = unsafe { Registration::new(object, address - offset) };
+    Ok(Code { entry, library, registration })
+}
+
+/// Where the function `kernel` starts in its section, and its size.
+fn find_entry(object: &[u8]) -> Option<(u64, u64)> {
+    let file = ElfFile64::<NativeEndian>::parse(object).ok()?;
+    let entry =
+        file.symbols().find(|symbol| symbol.is_global() && symbol.name_bytes() == Ok(ENTRY.to_bytes()))?;
+    Some((entry.address(), entry.size()))
 }
 
 /// The process's ORC session, which is never closed. It does its work on the calling thread.
@@ -68,6 +87,7 @@ struct Linker {
     /// library, so emptied ones are reused.
     empty: Vec<LLVMOrcJITDylibRef>,
     libraries: usize,
+    perf_map: Option<PerfMap>,
 }
 
 // SAFETY: an ORC session belongs to no thread.
@@ -95,7 +115,7 @@ impl Linker {
             check(LLVMOrcCreateLLJIT(&mut jit, ptr::null_mut()))?;
             let session = LLVMOrcLLJITGetExecutionSession(jit);
             LLVMOrcExecutionSessionSetErrorReporter(session, record_cause, ptr::null_mut());
-            Ok(Self { jit, session, empty: Vec::new(), libraries: 0 })
+            Ok(Self { jit, session, empty: Vec::new(), libraries: 0, perf_map: PerfMap::if_wanted() })
         }
     }
 

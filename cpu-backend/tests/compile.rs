@@ -17,7 +17,7 @@ fn with_kernel<T>(body: &str, rest: &str, step: fn(&Module) -> Result<T, Error>)
 }
 
 fn build(body: &str, rest: &str) -> Result<Code, Error> {
-    load(&with_kernel(body, rest, compile)?)
+    load(&with_kernel(body, rest, compile)?, "test")
 }
 
 fn run<T>(code: &Code, mut data: T) -> T {
@@ -84,7 +84,7 @@ fn failures_are_errors() {
     assert!(message("call void @f()", "declare void @f() \"dontcall-error\"").contains("dontcall-error"));
     let foreign = "%x = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()\nstore i32 %x, ptr %p";
     assert!(message(foreign, "").contains("Cannot select"));
-    assert!(load(b"not an object file").is_err());
+    assert!(load(b"not an object file", "test").is_err());
     assert_eq!(run(&build(FMOD, "").unwrap(), 8.0), 0.5);
 }
 
@@ -107,7 +107,7 @@ fn dropped_code_is_freed() {
     }
     let object = with_kernel(FMOD, "", compile).unwrap();
     let resident_pages_after = |loads| {
-        (0..loads).for_each(|_| assert_eq!(run(&load(&object).unwrap(), 8.0), 0.5));
+        (0..loads).for_each(|_| assert_eq!(run(&load(&object, "test").unwrap(), 8.0), 0.5));
         let statm = fs::read_to_string("/proc/self/statm").unwrap();
         statm.split(' ').nth(1).unwrap().parse::<i64>().unwrap()
     };

@@ -87,13 +87,16 @@ impl BackEnd {
         matches!(self, Self::SpirvGpu(_) | Self::Ptx { .. })
     }
 
-    pub fn variant(self, typed: &Specialisation, facts: &Facts) -> Result<Variant> {
-        let machine = match self {
+    pub fn machine(self) -> Result<Machine> {
+        Ok(match self {
             Self::Native => cpu_backend::Host::get()?.machine(runtime::thread_count()? as u64)?,
             Self::Spirv { .. } => Machine::Device,
             Self::SpirvGpu(gpu) | Self::Ptx { gpu, .. } => Machine::Gpu(gpu),
-        };
-        Ok(typed.variant(facts, machine)?)
+        })
+    }
+
+    pub fn variant(self, typed: &Specialisation, facts: &Facts) -> Result<Variant> {
+        Ok(typed.variant(facts, self.machine()?)?)
     }
 
     /// Lowers a variant in a context of its own, and hands the module to `work`.
@@ -157,7 +160,7 @@ pub(crate) fn build(
     let load = |bytes: Vec<u8>| -> Result<Code> {
         Ok(if back_end == BackEnd::Native {
             Code::Native {
-                code: cpu_backend::load(&bytes)?,
+                code: cpu_backend::load(&bytes, &typed.title())?,
                 tile: variant.tile,
                 cost: CostEstimate::default(),
             }
@@ -180,9 +183,10 @@ pub(crate) fn build(
     Ok(Executable { typed: typed.clone(), interface: variant.interface, code })
 }
 
-/// Everything that the code depends on. It holds no name, path or line, as sites are only numbers.
+/// Everything that the code depends on. Sites are only numbers, so it holds no name, path or line
+/// unless the code has line information.
 fn key(variant: &Variant, device: Device) -> Result<[u8; 32]> {
-    let Variant { program, interface, item, tile, blocks, fastmath, exclusive } = variant;
+    let Variant { program, interface, item, tile, tiling: _, blocks, fastmath, exclusive, lines } = variant;
     let machine = if device.is_native_cpu() {
         let host = cpu_backend::Host::get()?;
         [&host.triple, &host.cpu, &host.features]
@@ -190,9 +194,10 @@ fn key(variant: &Variant, device: Device) -> Result<[u8; 32]> {
         [&device.info().vendor, &device.info().name, &device.info().driver_version]
     };
     let text = format!(
-        "{} {} {machine:?} {interface:?} {item} {tile:?} {blocks:?} {fastmath} {exclusive}\n{program}",
+        "{} {} {machine:?} {interface:?} {item} {tile:?} {blocks:?} {fastmath} {exclusive}\n{program}{}",
         disk::BUILD_ID,
-        device.backend()
+        device.backend(),
+        lines.as_ref().map(|lines| lines.describe(program)).unwrap_or_default()
     );
     Ok(blake3::hash(text.as_bytes()).into())
 }

@@ -21,6 +21,7 @@ use jit_core::{Diagnostic, Fault, Library, Text};
 
 pub use arguments::{Arguments, Array, Range};
 pub use cache::Kernel;
+pub use cpu_backend::Descriptor as DebuggerDescriptor;
 pub use inspect::Stage;
 pub use placement::argument_name;
 

@@ -39,6 +39,8 @@ pub struct Options {
     pub fastmath: bool,
     /// Use the disk cache.
     pub cache: bool,
+    /// Give the code line information.
+    pub debug: bool,
 }
 
 /// A template with the present values of its free names and its defaults.
@@ -74,7 +76,7 @@ impl Template {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { boundscheck: true, contract: true, fastmath: false, cache: true }
+        Self { boundscheck: true, contract: true, fastmath: false, cache: true, debug: false }
     }
 }
 

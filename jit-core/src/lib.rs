@@ -6,6 +6,7 @@ mod constant;
 mod diagnostic;
 pub mod disk;
 mod dtype;
+pub mod explain;
 mod facts;
 mod function;
 mod gpu;

@@ -1,5 +1,7 @@
 //! The passes that turn a typed kernel and some facts into a variant, in order.
 
+use std::sync::Arc;
+
 use crate::analysis::{self, Counter, LoopScope, Variance};
 use crate::codegen::Error;
 use crate::facts::{Facts, Flag};
@@ -7,6 +9,7 @@ use crate::gpu::{self, Blocks, Gpu};
 use crate::interface::Interface;
 use crate::ir::{Effect, Inst, Mode, Order, Program, Scope, Sync, Value, verify};
 use crate::passes::{self, Aliasing, Copies, Reporting, Sweep, Tiling, Unmask};
+use crate::positions::Positions;
 use crate::{ItemType, Specialisation, tiling};
 
 /// The kind of processor that a variant is for.
@@ -34,11 +37,15 @@ pub struct Variant {
     pub item: ItemType,
     /// How many items along each axis make one unit of a CPU's work. A group is always one unit.
     pub tile: [u64; 3],
+    /// On the CPU, what `tile` and the program were made from.
+    pub tiling: Option<Tiling>,
     /// On a GPU. The program's ids are then those of threads and blocks.
     pub blocks: Option<Blocks>,
     pub fastmath: bool,
     /// Whether no memory that the kernel writes can be reached in another way, or by another item's fence.
     pub exclusive: bool,
+    /// With `debug=True`, what the program's positions stand for.
+    pub lines: Option<Arc<Positions>>,
 }
 
 impl Specialisation {
@@ -47,13 +54,13 @@ impl Specialisation {
         let aliasing = self.aliasing(facts);
         let exclusive = facts.has(Flag::Disjoint) && !program.body.any_effect(Effect::synchronises);
         let mut blocks = None;
-        let (mut program, tile) = match machine {
+        let (mut program, tiling) = match machine {
             Machine::Cpu(cpu) => {
                 // The choice of lanes needs the loops as they will be, and narrowing needs that choice.
                 let tiling = tiling::choose_lanes(&optimise(program.clone(), aliasing), self, facts, cpu);
                 let program = passes::narrow(&program, &claims, &better_wide(&program, &tiling));
                 let (program, tiling) = self.for_cpu(optimise(program, aliasing), facts, cpu, tiling);
-                (program, [0, 1, 2].map(|axis| tiling.extent(axis)))
+                (program, Some(tiling))
             }
             Machine::Device => {
                 let (program, claims) = passes::hide_wrapping(&program, &claims, self.item);
@@ -65,13 +72,13 @@ impl Specialisation {
                 let mut program = passes::unfuse_in_divergent_loops(&program);
                 passes::mark_long_loops(&mut program, false);
                 let reporting = Reporting::for_device(&program);
-                (passes::report_faults(&self.for_device(program, reporting, false), reporting), [1; 3])
+                (passes::report_faults(&self.for_device(program, reporting, false), reporting), None)
             }
             Machine::Gpu(machine) => {
                 let axis = gpu::choose_axis(&program, self.item);
                 let program = optimise(passes::narrow(&program, &claims, &|_| false), aliasing);
                 let chosen = blocks.insert(gpu::choose_blocks(&program, self, facts, machine, axis));
-                (self.for_gpu(program, facts, chosen, machine), [1; 3])
+                (self.for_gpu(program, facts, chosen, machine), None)
             }
         };
         passes::prune(&mut program);
@@ -81,24 +88,34 @@ impl Specialisation {
             program,
             interface,
             item: self.item,
-            tile,
+            tile: [0, 1, 2].map(|axis| tiling.map_or(1, |tiling| tiling.extent(axis))),
+            tiling,
             blocks,
             fastmath: self.options.fastmath,
             exclusive,
+            lines: self.options.debug.then(|| self.body.positions.clone()),
         })
+    }
+
+    /// What one item does, before any machine has a say.
+    pub(crate) fn for_one_item(&self, facts: &Facts) -> Program {
+        optimise(passes::assume(&self.body.program, facts, self.item).0, self.aliasing(facts))
     }
 
     pub(crate) fn aliasing(&self, facts: &Facts) -> Aliasing {
         Aliasing { disjoint: facts.has(Flag::Disjoint), unchecked: self.body.unchecked }
     }
 
-    pub(crate) fn swept(&self, program: &Program, facts: &Facts, lanes: u8) -> Option<Program> {
+    pub(crate) fn swept(
+        &self,
+        program: &Program,
+        facts: &Facts,
+        lanes: u8,
+        fastmath: bool,
+    ) -> Option<Program> {
         let mut program = passes::cheapen_checks(program.body.has_loop().then_some(program)?, None);
         passes::prune(&mut program);
-        passes::sweep_loops(
-            &program,
-            Sweep { lanes, aliasing: self.aliasing(facts), fastmath: self.options.fastmath },
-        )
+        passes::sweep_loops(&program, Sweep { lanes, aliasing: self.aliasing(facts), fastmath })
     }
 
     fn for_cpu(&self, mut program: Program, facts: &Facts, cpu: Cpu, tiling: Tiling) -> (Program, Tiling) {
@@ -113,7 +130,7 @@ impl Specialisation {
             passes::prune(&mut program);
         }
         if tiling.sweeps {
-            let Some(swept) = self.swept(&program, facts, tiling.lanes) else {
+            let Some(swept) = self.swept(&program, facts, tiling.lanes, self.options.fastmath) else {
                 return self.for_cpu(program, facts, cpu, Tiling { lanes: 1, sweeps: false, ..tiling });
             };
             program = swept;

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::diagnostic::Trace;
-use crate::ir::Position;
+use crate::diagnostic::{Location, Trace};
+use crate::ir::{Position, Program};
 use crate::syntax::{Source, Span};
 use crate::{Role, Template};
 
 #[derive(Debug)]
-pub(crate) struct Positions {
+pub struct Positions {
     source: Arc<Source>,
     role: Role,
     places: Vec<Place>,
@@ -26,7 +26,7 @@ struct Place {
 
 impl Positions {
     /// The default position is the function as a whole.
-    pub fn new(template: &Template) -> Self {
+    pub(crate) fn new(template: &Template) -> Self {
         let (source, role) = (template.definition.source.clone(), template.role);
         let mut positions = Self { source, role, places: Vec::new(), numbers: FxHashMap::default() };
         positions.of(template.definition.span);
@@ -34,23 +34,43 @@ impl Positions {
     }
 
     /// The position of a node of the function itself.
-    pub fn of(&mut self, span: Span) -> Position {
+    pub(crate) fn of(&mut self, span: Span) -> Position {
         *self.numbers.entry(span).or_insert_with(|| add(&mut self.places, Place { span, within: None }))
     }
 
     /// The position of something in a callee that is inlined at `call`. A library routine has none of its own.
-    pub fn within(&mut self, call: Span, callee: &Arc<Self>, inner: Position) -> Position {
+    pub(crate) fn within(&mut self, call: Span, callee: &Arc<Self>, inner: Position) -> Position {
         if callee.role == Role::Library {
             return self.of(call);
         }
         add(&mut self.places, Place { span: call, within: Some((callee.clone(), inner)) })
     }
 
-    pub fn count(&self) -> usize {
+    pub(crate) fn source(&self) -> &Arc<Source> {
+        &self.source
+    }
+
+    pub(crate) fn count(&self) -> usize {
         self.places.len()
     }
 
-    pub fn trace(&self, position: Position) -> Trace {
+    /// Everything that line information says of `program`, as text.
+    pub fn describe(&self, program: &Program) -> String {
+        let (mut positions, mut described) = (vec![Position::default()], vec![false; self.count()]);
+        program.body.walk(&mut |inst| positions.push(program.position(inst).unwrap_or_default()));
+        let mut text = String::new();
+        for at in positions {
+            text += &format!("\n{}", at.0);
+            if !std::mem::replace(&mut described[at.index()], true) {
+                for Location { source, span, .. } in self.trace(at).locations() {
+                    text += &format!(" {:?}", (&source.file, &source.name, source.first_line, span));
+                }
+            }
+        }
+        text
+    }
+
+    pub(crate) fn trace(&self, position: Position) -> Trace {
         let place = &self.places[position.index()];
         let own = Trace::within(&self.source, self.role, place.span);
         match &place.within {

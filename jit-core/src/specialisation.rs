@@ -74,6 +74,12 @@ impl Specialisation {
         numbered.filter(|(number, _)| facts.has(flag(*number))).map(|(_, reduction)| *reduction).collect()
     }
 
+    /// The kernel's name and where it is defined, as in `blur (filters.py:12)`.
+    pub fn title(&self) -> String {
+        let source = self.body.positions.source();
+        format!("{} ({}:{})", source.name, source.file, source.first_line)
+    }
+
     pub fn merge_types(&self) -> Arc<MergeTypes> {
         self.body.merge_types.clone()
     }

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod cache;
+mod debugger;
 mod errors;
 mod fork;
 mod kernel;

@@ -6,15 +6,16 @@ import functools
 import warnings
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
+from typing import Any, Generic, NamedTuple, ParamSpec, Self, SupportsIndex, TypeVar, overload
 
 from syclone import _native
+from syclone._explanation import Explanation, Finding
 from syclone._source import Source, define, source_of
 from syclone._types import Signature, to_signatures
 
-_OPTIONS = {"boundscheck": True, "contract": True, "fastmath": False, "cache": True}
+_OPTIONS = {"boundscheck": True, "contract": True, "fastmath": False, "cache": True, "debug": False}
 _WITHOUT_EFFECT = frozenset(
-    {"debug", "release_gil", "no_compile", "no_cpython_wrapper", "no_cfunc_wrapper", "inline_threshold"}
+    {"release_gil", "no_compile", "no_cpython_wrapper", "no_cfunc_wrapper", "inline_threshold"}
 )
 
 P = ParamSpec("P")
@@ -88,6 +89,22 @@ class Kernel(_Wrapper, _native.Kernel):
             f"a kernel needs a range: write `call_kernel({name}, range, ...)` or `{name}[range](...)`"
         )
 
+    def explain(
+        self,
+        index_space: SupportsIndex | _native.Range | _native.NdRange,
+        *kernel_args: object,
+        device: object = None,
+        queue: object = None,
+    ) -> Explanation:
+        """Says what would be slow in this launch and why, line by line. It runs nothing.
+
+        The result is text, and has the same facts in fields such as `findings` and `vector_width`.
+        """
+        text, fields, findings = _native.explain(self, index_space, kernel_args, device, queue)
+        explanation = Explanation(text)
+        vars(explanation).update(fields, findings=list(map(Finding._make, findings)))
+        return explanation
+
     def __repr__(self) -> str:
         return f"<kernel {self.__qualname__}>"
 
@@ -158,6 +175,7 @@ class _KernelDecorator(_Decorator[Kernel]):
         contract=True: a multiply and an add may fuse.
         fastmath=False: float arithmetic may be reassociated and approximated.
         cache=True: compiled code is kept on disk.
+        debug=False: the code has line information, for gdb and NVIDIA's tools.
     """
 
     @overload
@@ -172,6 +190,7 @@ class _KernelDecorator(_Decorator[Kernel]):
         contract: bool = True,
         fastmath: bool = False,
         cache: bool = True,
+        debug: bool = False,
         **numba_options: object,
     ) -> Callable[[Callable[..., Any]], Kernel]: ...
 
@@ -197,6 +216,7 @@ class _DeviceFunctionDecorator(_Decorator[DeviceFunction[..., Any]]):
         contract: bool = True,
         fastmath: bool = False,
         cache: bool = True,
+        debug: bool = False,
         **numba_options: object,
     ) -> Callable[[Callable[P, R]], DeviceFunction[P, R]]: ...
 

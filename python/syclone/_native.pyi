@@ -98,6 +98,15 @@ def call_kernel_async(
     The queue keeps the arguments alive until then.
     """
 
+def explain(
+    kernel: Kernel,
+    index_space: SupportsIndex | Range | NdRange,
+    args: tuple[object, ...],
+    device: object,
+    queue: object,
+) -> tuple[str, dict[str, Any], list[tuple[str, str, int, str, str, str, str | None]]]:
+    """Returns the text of a launch's explanation, its other fields by name, and the fields of each finding."""
+
 def merge_types(
     function: object, index_space: SupportsIndex | Range | NdRange, args: Sequence[object]
 ) -> dict[str, Any]:

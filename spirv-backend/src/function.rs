@@ -161,6 +161,10 @@ impl<'o, 'm> Body<'o, 'm> {
             let label = self.label_of(block);
             self.start_block(label);
             for value in block.instructions() {
+                if let Some((file, line, column)) = value.location() {
+                    let file = Operand::IdRef(self.output.file(file));
+                    self.effect(Op::Line, vec![file, line.into(), column.into()]);
+                }
                 if let Some(id) = self.instruction(value, value.instruction()?)? {
                     self.values.insert(value, id);
                 }

@@ -265,6 +265,18 @@ impl<'m> Block<'m> {
 }
 
 impl<'m> Value<'m> {
+    /// The file, line and column of an instruction that has them.
+    pub fn location(self) -> Option<(&'m [u8], u32, u32)> {
+        let mut length = 0;
+        // SAFETY: `self` is an instruction, and LLVM returns `length` bytes that its context owns.
+        unsafe {
+            (self.kind() == LLVMValueKind::LLVMInstructionValueKind).then_some(())?;
+            let file = LLVMGetDebugLocFilename(self.0, &mut length);
+            let file = (length > 0).then(|| slice::from_raw_parts(file.cast(), length as usize))?;
+            Some((file, LLVMGetDebugLocLine(self.0), LLVMGetDebugLocColumn(self.0)))
+        }
+    }
+
     pub fn ty(self) -> Result<Type, Error> {
         // SAFETY: every value has a type, and the opcode is read only from an instruction.
         unsafe {

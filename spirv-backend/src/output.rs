@@ -22,6 +22,7 @@ pub struct Output<'m> {
     built_ins: Vec<(BuiltIn, Word)>,
     functions: FxHashMap<Function<'m>, Word>,
     untranslated: Vec<Function<'m>>,
+    files: FxHashMap<&'m [u8], Word>,
     opencl: Option<Word>,
     uses_no_wrap: bool,
 }
@@ -154,6 +155,11 @@ impl<'m> Output<'m> {
             self.untranslated.push(function);
             self.builder.id()
         })
+    }
+
+    /// The id of a source file's name.
+    pub fn file(&mut self, name: &'m [u8]) -> Word {
+        *self.files.entry(name).or_insert_with(|| self.builder.string(String::from_utf8_lossy(name)))
     }
 
     pub fn next_function(&mut self) -> Option<Function<'m>> {

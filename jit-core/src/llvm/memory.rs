@@ -3,7 +3,7 @@
 use inkwell::attributes::AttributeLoc;
 use inkwell::types::BasicType;
 use inkwell::values::{BasicValue, InstructionOpcode as Code, InstructionValue};
-use llvm_sys::LLVMIntPredicate;
+use llvm_sys::LLVMIntPredicate::{self, LLVMIntEQ, LLVMIntNE};
 
 use super::emitter::mangled;
 use super::{Lowering, Result, Val, left_over};
@@ -158,9 +158,7 @@ impl<'c> Lowering<'_, 'c> {
             return work(self);
         }
         let nothing = result.map(|ty| self.e.constant(ty, 0));
-        let side =
-            |this: &mut Self, truth| Ok(if truth { work(this)? } else { nothing }.into_iter().collect());
-        Ok(self.either(self.value(guard)?, None, side)?.pop())
+        self.choose(self.value(guard)?, None, work, |_| Ok(nothing))
     }
 
     /// Does an access in the cheapest way that its guard allows. `work` is given no mask if every lane is on.
@@ -175,28 +173,38 @@ impl<'c> Lowering<'_, 'c> {
             return self.guarded(access.guard, (!stores).then_some(ty), |this| work(this, None));
         }
         let mask = self.value(access.guard)?;
-        let gains = window(access, ty).is_some() && !self.program.is_leaf(access.guard);
-        let is_global = self.program.memory(access.mem).space == Space::Global;
+        let worth_testing = window(access, ty).is_some() && !self.program.is_leaf(access.guard);
+        // An empty store to a page that is not mapped yet takes 100 ns, and leaves it unmapped.
+        let skips_empty = worth_testing && stores && self.program.memory(access.mem).space == Space::Global;
         let partly = |this: &mut Self| {
-            if !(gains && stores && is_global) {
+            if !skips_empty {
                 return work(this, Some(mask));
             }
-            // An empty store to a page that is not mapped yet takes 100 ns, and leaves it unmapped.
-            let none = this.e.constant(Scalar::I64, 0);
-            let any = this.e.compare(LLVMIntPredicate::LLVMIntNE, this.e.mask_bits(mask)?, none);
-            let side = |this: &mut Self, any| if any { work(this, Some(mask)) } else { Ok(None) };
-            this.either(any, None, |this, any| side(this, any).map(|_| Vec::new())).map(|_| None)
+            let any = this.compare_mask(LLVMIntNE, mask, 0)?;
+            this.choose(any, None, |this| work(this, Some(mask)), |_| Ok(None))
         };
-        if !gains || !self.target.masking_is_slow(ty.scalar.bytes(), stores) {
+        if !worth_testing || !self.target.masking_is_slow(ty.scalar.bytes(), stores) {
             return partly(self);
         }
-        let all = self.e.constant(Scalar::I64, u64::MAX >> (64 - ty.lanes));
-        let full = self.e.compare(LLVMIntPredicate::LLVMIntEQ, self.e.mask_bits(mask)?, all);
-        Ok(self
-            .either(full, Some(true), |this, full| {
-                Ok(if full { work(this, None) } else { partly(this) }?.into_iter().collect())
-            })?
-            .pop())
+        let full = self.compare_mask(LLVMIntEQ, mask, u64::MAX >> (64 - ty.lanes))?;
+        self.choose(full, Some(true), |this| work(this, None), partly)
+    }
+
+    fn compare_mask(&self, predicate: LLVMIntPredicate, mask: Val<'c>, bits: u64) -> Result<Val<'c>> {
+        Ok(self.e.compare(predicate, self.e.mask_bits(mask)?, self.e.constant(Scalar::I64, bits)))
+    }
+
+    /// [`Self::either`], for sides that give one value at most.
+    fn choose(
+        &mut self,
+        cond: Val<'c>,
+        likely: Option<bool>,
+        then: impl Fn(&mut Self) -> Result<Option<Val<'c>>>,
+        otherwise: impl Fn(&mut Self) -> Result<Option<Val<'c>>>,
+    ) -> Result<Option<Val<'c>>> {
+        let side =
+            |this: &mut Self, truth| if truth { then(this) } else { otherwise(this) }.map(Vec::from_iter);
+        Ok(self.either(cond, likely, side)?.pop())
     }
 
     fn prefetch(&self, access: &Access, address: Val<'c>, ty: Type, stores: bool) -> Result<()> {
@@ -223,7 +231,7 @@ impl<'c> Lowering<'_, 'c> {
             e.cast(Code::PtrToInt, address, e.ty(Scalar::I64))?,
             e.constant(Scalar::I64, STREAMED_PIECE as u64 - 1),
         )?;
-        let is_aligned = e.compare(LLVMIntPredicate::LLVMIntEQ, skew, e.constant(Scalar::I64, 0));
+        let is_aligned = e.compare(LLVMIntEQ, skew, e.constant(Scalar::I64, 0));
         let side = |this: &mut Self, is_aligned: bool| {
             let (e, lanes) =
                 (&this.e, if is_aligned { (STREAMED_PIECE / ty.scalar.bytes()) as u8 } else { ty.lanes });

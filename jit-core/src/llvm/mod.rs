@@ -4,6 +4,7 @@ mod atomics;
 pub mod device;
 mod emitter;
 mod gather;
+mod lines;
 mod memory;
 mod operations;
 
@@ -15,6 +16,7 @@ use rustc_hash::FxHashMap;
 
 pub use emitter::Emitter;
 
+use self::lines::Lines;
 use crate::Variant;
 use crate::codegen::Error;
 use crate::ir::{
@@ -96,7 +98,9 @@ pub fn lower<'c>(context: &'c Context, variant: &Variant, target: &dyn Target) -
     target.configure(&e.module)?;
     let entry = target.enter(&e, variant)?;
     let program = &variant.program;
-    let mut lowering = Lowering { e, target, program, entry, values: vec![None; program.values.len()] };
+    let lines = variant.lines.as_ref().map(|lines| Lines::new(&e, entry.function, lines));
+    let mut lowering =
+        Lowering { e, target, program, entry, lines, values: vec![None; program.values.len()] };
     lowering.allocate_private()?;
     lowering.block(&program.body)?;
     lowering.e.builder.build_return(None)?;
@@ -112,6 +116,7 @@ struct Lowering<'a, 'c> {
     target: &'a dyn Target,
     program: &'a Program,
     entry: Entry<'c>,
+    lines: Option<Lines<'a, 'c>>,
     values: Vec<Option<Val<'c>>>,
 }
 
@@ -122,11 +127,12 @@ impl<'c> Lowering<'_, 'c> {
     }
 
     fn inst(&mut self, inst: &Inst) -> Result<()> {
+        self.follow(inst);
         let results = match inst {
             Inst::Let(value) => vec![self.operation(*value)?],
             Inst::Do(result, effect) => self.effect(*result, effect)?.into_iter().collect(),
             Inst::If(branch) => self.branch(branch)?,
-            Inst::Loop(repeat) => self.repeat(repeat)?,
+            Inst::Loop(repeat) => self.repeat(inst, repeat)?,
             Inst::Scope(..) | Inst::Tile(..) => return Err(left_over("a scope or a tile")),
         };
         inst.results()
@@ -134,6 +140,13 @@ impl<'c> Lowering<'_, 'c> {
             .zip(results)
             .for_each(|(result, value)| self.values[result.index()] = Some(value));
         Ok(())
+    }
+
+    /// Gives what is built next the line of `inst`.
+    fn follow(&mut self, inst: &Inst) {
+        if let Some(lines) = &mut self.lines {
+            self.program.position(inst).into_iter().for_each(|at| lines.move_to(&self.e, at));
+        }
     }
 
     fn effect(&mut self, result: Option<Value>, effect: &Effect) -> Result<Option<Val<'c>>> {
@@ -198,7 +211,7 @@ impl<'c> Lowering<'_, 'c> {
         Ok(phis.into_iter().map(PhiValue::as_basic_value).collect())
     }
 
-    fn repeat(&mut self, repeat: &Loop) -> Result<Vec<Val<'c>>> {
+    fn repeat(&mut self, inst: &Inst, repeat: &Loop) -> Result<Vec<Val<'c>>> {
         let inits = self.all(&repeat.inits)?;
         let [head, body, end] = [(); 3].map(|()| self.e.new_block());
         let before = self.e.jump(head)?;
@@ -210,11 +223,13 @@ impl<'c> Lowering<'_, 'c> {
             .zip(&phis)
             .for_each(|(param, phi)| self.values[param.index()] = Some(phi.as_basic_value()));
         let results = self.block(&repeat.head)?;
+        self.follow(inst);
         // Told that a loop is rarely entered, LLVM moves nothing out of it.
         let enters = (repeat.body.size() > LONG_LOOP).then_some(false);
         self.e.branch(self.value(repeat.cond)?, body, end, enters)?;
         self.e.continue_in(body);
         let nexts = self.block(&repeat.body)?;
+        self.follow(inst);
         let last = self.e.jump(head)?;
         phis.iter().zip(&nexts).for_each(|(phi, next)| phi.add_incoming(&[(next, last)]));
         self.e.continue_in(end);

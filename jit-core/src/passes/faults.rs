@@ -33,6 +33,13 @@ pub fn report_faults(program: &Program, reporting: Reporting) -> Program {
     Reporter { cx: Copier::new(program, Mode::Moving), reporting }.run()
 }
 
+/// The site whose fault this effect claims the status block for, if it is one of [`report_faults`]' claims.
+pub fn reported_site(program: &Program, effect: &Effect) -> Option<SiteId> {
+    let Effect::Atomic { op: AtomicOp::CompareExchange, access, operands, .. } = effect else { return None };
+    let code = program.bits(operands[1]).filter(|_| access.mem == Mem::STATUS)?;
+    Some(SiteId((code as u32).checked_sub(1)?))
+}
+
 /// Has a faulting item look at the stop word, through its group's cache, before it tries to claim it.
 /// The word is in the host's memory, where each of a GPU's millions of claims would take a microsecond.
 pub fn spare_status(program: &Program) -> Program {

@@ -41,7 +41,7 @@ pub use breaks::fold_breaks;
 pub use coalesce::coalesce;
 pub use converge::converge;
 pub use elementary::inline_elementary;
-pub use faults::{Reporting, defer_faults, expand_prints, report_faults, spare_status};
+pub use faults::{Reporting, defer_faults, expand_prints, report_faults, reported_site, spare_status};
 pub use guards::guard_slow_operations;
 pub use hiding::{hide_extremes, hide_wrapping};
 pub use interior::{Unmask, separate_interior};

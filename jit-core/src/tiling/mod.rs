@@ -51,7 +51,7 @@ pub fn choose_lanes(program: &Program, kernel: &Specialisation, facts: &Facts, c
     let alone = cpu.forced_lanes.is_none().then(|| estimate(program, single));
     let sweep = |lanes: u8| {
         Some((
-            kernel.swept(program, facts, lanes).filter(|_| lanes > 1)?,
+            kernel.swept(program, facts, lanes, kernel.options.fastmath).filter(|_| lanes > 1)?,
             Tiling { lanes, sweeps: true, ..single },
         ))
     };

@@ -67,6 +67,7 @@ impl Decorated {
             contract: option("contract")?,
             fastmath: option("fastmath")?,
             cache: option("cache")?,
+            debug: option("debug")?,
         };
         let declarations =
             signatures.try_iter()?.map(|each| declaration::extract(&each?)).collect::<PyResult<_>>()?;

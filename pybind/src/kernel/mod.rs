@@ -11,6 +11,7 @@ mod declaration;
 mod decorated;
 mod dpjit;
 pub mod dtype;
+mod explain;
 mod guard;
 mod host;
 mod launch;
@@ -45,6 +46,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<launch::Launcher>()?;
     module.add_function(wrap_pyfunction!(launch::call_kernel, module)?)?;
     module.add_function(wrap_pyfunction!(launch::call_kernel_async, module)?)?;
+    module.add_function(wrap_pyfunction!(explain::explain, module)?)?;
     module.add_function(wrap_pyfunction!(merges::merge_types, module)?)
 }
 

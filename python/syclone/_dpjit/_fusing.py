@@ -123,6 +123,7 @@ class Recipe:
         # The grid keeps every index in range.
         options = {
             "boundscheck": False,
+            "debug": False,
             "contract": False,
             "fastmath": False,
             "cache": self._expression.cache,
