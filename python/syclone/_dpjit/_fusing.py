@@ -65,6 +65,7 @@ class Recipe:
     dtype: np.dtype[Any]
     scalars: Callable[..., tuple[Any, ...]] | None
     is_numpy: bool
+    takes_scalars: bool
 
     def __init__(self, expression: Expression, values: tuple[Any, ...], dtypes: list[str | None]) -> None:
         self._expression = expression
@@ -76,8 +77,11 @@ class Recipe:
             raise _Unfusable(f"it mixes arrays of {' and '.join(sorted(map(str, libraries)))}")
         self._library = str(libraries.pop())
         self.is_numpy = self._library == "numpy"
+        # Before NumPy 2, the value of a scalar or of an array without dimensions can decide a type.
+        self.takes_scalars = _HAS_WEAK_SCALARS or self._library not in ("numpy", "cupy")
 
-        self._writer = writer = _Writer(self._arrays, {f"x{n}": value for n, value in enumerate(values)})
+        named = {f"x{n}": value for n, value in enumerate(values)}
+        self._writer = writer = _Writer(self._arrays, named, self.takes_scalars)
         with np.errstate(all="ignore"):
             self._result = self._finish(writer, values)
         writer.values = {}
@@ -177,8 +181,8 @@ class Recipe:
 class _Writer:
     """Writes a line of the kernel for each operation on arrays."""
 
-    def __init__(self, arrays: dict[str, np.dtype[Any]], values: dict[str, Any]) -> None:
-        self._arrays, self.values = arrays, values
+    def __init__(self, arrays: dict[str, np.dtype[Any]], values: dict[str, Any], takes_scalars: bool) -> None:
+        self._arrays, self.values, self._takes_scalars = arrays, values, takes_scalars
         self.lines: list[str] = []
         self.dtypes: set[np.dtype[Any]] = set()
         self.names: dict[str, Any] = {}
@@ -232,6 +236,8 @@ class _Writer:
         return f"t{len(self.lines) - 1}"
 
     def _scalar(self, node: ast.expr) -> _Scalar:
+        if not self._takes_scalars:
+            raise _Unfusable("before NumPy 2, a type can depend on the value of a scalar")
         # Each operand is checked first, since evaluating an object of any other class could have effects.
         functions = [part.func for part in ast.walk(node) if isinstance(part, ast.Call)]
         for part in ast.walk(node):
@@ -270,8 +276,6 @@ def _require_number(value: Any) -> Any:
     kind = type(value)
     if kind not in (bool, *_WEAK) and not (isinstance(value, np.generic) and value.dtype in _reducing.DTYPES):
         raise _Unfusable(f"an operand is of class {kind.__name__}")
-    if not _HAS_WEAK_SCALARS:
-        raise _Unfusable("before NumPy 2, a type can depend on the value of a scalar")
     return value
 
 

@@ -64,6 +64,7 @@ struct Recipe {
     /// Gives the kernel's scalar arguments. `None` if it has none.
     scalars: Option<Py<PyAny>>,
     is_numpy: bool,
+    takes_scalars: bool,
     kernels: Mutex<FxHashMap<Pattern, Py<Kernel>>>,
 }
 
@@ -144,6 +145,9 @@ impl ExpressionSite {
         }
         let recipe = self.recipe(py, key, &values)?;
         let recipe = recipe.as_ref().as_ref().map_err(|reason| Stop::Declined(reason.clone()))?;
+        if !recipe.takes_scalars && views.iter().any(|view| view.shape.is_empty()) {
+            return Err("before NumPy 2, a type can depend on the value of an array without dimensions".into());
+        }
         let shape = outline::broadcast(&strided(&views)).ok_or("the shapes do not broadcast")?;
         let scalars = match &recipe.scalars {
             Some(scalars) => {
@@ -180,6 +184,7 @@ impl ExpressionSite {
                 dtype: source.getattr("dtype")?.unbind(),
                 scalars: source.getattr("scalars")?.extract()?,
                 is_numpy: source.getattr("is_numpy")?.extract()?,
+                takes_scalars: source.getattr("takes_scalars")?.extract()?,
                 kernels: Mutex::default(),
                 source: source.unbind(),
             }),
