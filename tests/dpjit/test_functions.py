@@ -3,9 +3,13 @@
 import gc
 import inspect
 import math
+import os
 import pickle
+import signal
 import sys
+import threading
 import traceback
+import warnings
 import weakref
 
 import numpy as np
@@ -187,3 +191,25 @@ def test_an_operand_is_dropped_with_its_statement():
         return (boxes.pop() + 1)[0], alive()
 
     assert f([np.zeros(2)]) == (1, None)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_child_forked_in_mid_rewrite_can_rewrite():
+    inside, forked = threading.Event(), threading.Event()
+
+    def pause(*_):
+        inside.set()
+        forked.wait()
+
+    with warnings.catch_warnings(action="always", category=PerformanceWarning):
+        # The rewrite itself warns of a function without source.
+        warnings.showwarning = pause
+        thread = threading.Thread(target=sy.dpjit(eval("lambda: 0")))
+        thread.start()
+        inside.wait()
+        if (child := os.fork()) == 0:
+            signal.alarm(30)
+            os._exit(sy.dpjit(lambda n: n + 1)(6))
+        forked.set()
+        thread.join()
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7

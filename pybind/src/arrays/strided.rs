@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use runtime::Queue;
 
 use super::{Array, ArrayView};
+use crate::fork;
 use crate::once::Once;
 use crate::runtime::SyclQueue;
 
@@ -40,7 +41,7 @@ pub(super) fn copy(py: Python<'_>, to: &Array, from: &ArrayView) -> PyResult<()>
             ArrayView { dtype: word, shape: grid.shape.clone(), strides, ..views[number].clone_ref(py) };
         Array { view, kind: to.kind }
     });
-    COPY.import(py, "syclone._copying", "copy")?
+    fork::hold_off(py, || COPY.import(py, "syclone._copying", "copy"))?
         .call1((target, source, SyclQueue(to.queue().clone())))
         .map(drop)
 }

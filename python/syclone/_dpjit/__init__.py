@@ -72,23 +72,25 @@ class _State:
         from syclone._dpjit._rewrite import capture
 
         self.function, self._options, self._source = function, options, capture(function)
+        self._rewritten: Rewritten | None = None
         self.run: Callable[..., Any] = self._first_run
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """Runs the function on copies of the array arguments. Says which lines were kernels, and why not."""
         from syclone._dpjit._explain import explain
 
-        return explain(self._rewritten, args, kwargs)
+        return explain(self._rewrite(), args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _State, (self.function, self._options)
 
-    @functools.cached_property
-    def _rewritten(self) -> Rewritten:
+    def _rewrite(self) -> Rewritten:
         from syclone._dpjit._rewrite import rewrite
 
-        return rewrite(self.function, self._source, self._options)
+        # Python 3.11's `cached_property` holds a lock meanwhile, which a forked child would wait on for ever.
+        self._rewritten = self._rewritten or rewrite(self.function, self._source, self._options)
+        return self._rewritten
 
     def _first_run(self, /, *args: Any, **kwargs: Any) -> Any:
-        self.run = self._rewritten.function
+        self.run = self._rewrite().function
         return self.run(*args, **kwargs)

@@ -116,7 +116,7 @@ class _Rewriter(ast.NodeTransformer):
         warn = functools.partial(_warn, self._function, node.lineno, "this `prange` loop")
         try:
             plan = plan_loop(
-                Fragment(self._source, [], [node], node), scope.flow, callees, scope.locals, scope.shared
+                Fragment(self._source, [], [node], node), scope.flow(), callees, scope.locals, scope.shared
             )
         except TypingError:
             if not self._is_in_kernel:

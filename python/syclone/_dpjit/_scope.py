@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
-import functools
 import sys
 from collections.abc import Sequence
 from types import FunctionType, ModuleType
@@ -53,7 +52,6 @@ class Scope:
             self._lookup(node.func) is range or self.callee(node) == "prange"
         )
 
-    @functools.cached_property
     def flow(self) -> Fragment:
         """The function's reads, assignments and control flow, in the syntax that kernels have."""
         return Fragment(self._source, [], _flow(self._definition.body), self._definition)

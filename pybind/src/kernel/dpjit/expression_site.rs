@@ -146,7 +146,9 @@ impl ExpressionSite {
         let recipe = self.recipe(py, key, &values)?;
         let recipe = recipe.as_ref().as_ref().map_err(|reason| Stop::Declined(reason.clone()))?;
         if !recipe.takes_scalars && views.iter().any(|view| view.shape.is_empty()) {
-            return Err("before NumPy 2, a type can depend on the value of an array without dimensions".into());
+            return Err(
+                "before NumPy 2, a type can depend on the value of an array without dimensions".into()
+            );
         }
         let shape = outline::broadcast(&strided(&views)).ok_or("the shapes do not broadcast")?;
         let scalars = match &recipe.scalars {

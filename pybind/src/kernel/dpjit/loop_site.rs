@@ -14,6 +14,7 @@ use super::plans::LoopPlan;
 use super::{Tally, range_over};
 use crate::arrays::{self, ArrayView};
 use crate::errors::{TypingError, class_name};
+use crate::fork;
 use crate::kernel::call::Call;
 use crate::kernel::launch::Kernel;
 use crate::once::intern;
@@ -159,7 +160,8 @@ impl LoopSite {
                 launched => launched.map(Ok),
             };
         let by_rows = || -> PyResult<bool> {
-            Ok(inputs.are_apart()? && launch(self.by_rows.bind(py).call0()?.cast()?)?.is_ok())
+            Ok(inputs.are_apart()?
+                && launch(fork::hold_off(py, || self.by_rows.bind(py).call0())?.cast()?)?.is_ok())
         };
         let needs_rows = self.needs_rows.load(Ordering::Relaxed);
         if needs_rows && by_rows()? {
