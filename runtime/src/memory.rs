@@ -79,11 +79,6 @@ impl Memory {
     pub fn queue(&self) -> &Queue {
         &self.0.queue
     }
-
-    /// Whether the host may read and write it directly.
-    pub fn is_host_accessible(&self) -> bool {
-        self.kind() != UsmKind::Device || self.queue().device().is_native_cpu()
-    }
 }
 
 impl UsmKind {

@@ -87,6 +87,16 @@ def test_strided_copies_between_large_views_keep_every_bit(queue, dtype):
         array[:, ::2] = array[:, ::3]
 
 
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("i8", "u1"), ("i1", "u8"), ("u8", "f4"), ("i8", "f8"), ("f8", "f4"), ("f4", "f8"), ("f8", "f2")],
+)
+def test_large_arrays_convert_as_numpys_do(queue, source, target):
+    host = np.random.default_rng(0).integers(0, 256, 1_600_000, "u1").view(source)
+    with np.errstate(all="ignore"):
+        check(sy.asarray(sy.asarray(host, sycl_queue=queue), target), host.astype(target))
+
+
 def test_assignment_writes_nothing_between_the_elements(queue):
     array = sy.zeros(200_000, "i4", sycl_queue=queue, usm_type="shared")
     other = sy.runtime.SyclQueue(queue.sycl_device)

@@ -72,7 +72,7 @@ pub(super) fn assign(to: &Array, value: &Bound<'_, PyAny>) -> PyResult<()> {
         return assign_host_data(to, &host::lend(py, &from)?.into_any());
     }
     let is_beside = source.device() == to.queue().device() && from.is_reachable_from(to.queue());
-    if !is_beside || from.dtype != to.view.dtype || !suits_kernel(to, &from.shape) {
+    if !is_beside || !strided::converts(source, from.dtype, to.view.dtype) || !suits_kernel(to, &from.shape) {
         return assign_host_data(to, &download(py, &from)?.into_any());
     }
     if !to.view.may_overlap(&from) {
