@@ -68,7 +68,7 @@ impl Specialisation {
                 let variance = Variance::new(&program, self.item.rank - 1);
                 let addresses = analysis::addresses(&program, |value| variance.is_affine(value));
                 let program = passes::narrow(&program, &claims, &|value| addresses[value.index()]);
-                let program = passes::hide_extremes(optimise(program, aliasing), self.item);
+                let program = passes::hide_hazards(&optimise(program, aliasing), self.item);
                 let mut program = passes::unfuse_in_divergent_loops(&program);
                 passes::mark_long_loops(&mut program, false);
                 let reporting = Reporting::for_device(&program);

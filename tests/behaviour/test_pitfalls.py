@@ -142,6 +142,35 @@ def test_the_complement_of_a_minimum(device, dtype):
     assert out.tolist() == [-6, -31, -13, -9]
 
 
+@pytest.mark.parametrize("formula", ["-a[i]", "c - a[i] * c", "a[i] / -1.0", "-abs(a[i])"])
+def test_a_negated_float_crosses_a_barrier(device, formula):
+    source = (
+        f"def k(item, a, c):\n i = item.get_global_id(0)\n x = {formula}\n wait(item.get_group())\n a[i] = x"
+    )
+    a, c = np.arange(64, dtype=np.float32), np.float32(2)
+    expected = eval(formula, {"a": a, "c": c, "i": slice(None)})
+    device.launch(
+        sy.kernel.from_source(source, {"wait": sy.kernel_api.group_barrier}), sy.NdRange((64,), (32,)), a, c
+    )
+    assert a.tolist() == expected.tolist()
+
+
+def test_results_of_loops_that_all_items_share(device):
+    @sy.kernel
+    def results(item, total, trips, n, out):
+        for k in range(trips):
+            if k != 16:
+                total -= -k
+        for outer in range(n):
+            for _ in range(n):
+                last = outer
+        out[0], out[1] = total, last
+
+    out = np.zeros(2, np.int64)
+    device.launch(results, 7, 64, 33, 2, out)
+    assert out.tolist() == [576, 1]
+
+
 def test_a_value_outlives_the_memory_that_it_was_read_from(device):
     @sy.kernel
     def rotate(item, a, tile):

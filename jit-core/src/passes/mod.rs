@@ -43,7 +43,7 @@ pub use converge::converge;
 pub use elementary::inline_elementary;
 pub use faults::{Reporting, defer_faults, expand_prints, report_faults, reported_site, spare_status};
 pub use guards::guard_slow_operations;
-pub use hiding::{hide_extremes, hide_wrapping};
+pub use hiding::{hide_hazards, hide_wrapping};
 pub use interior::{Unmask, separate_interior};
 pub use join::join_stores;
 pub use loads::{Aliasing, reuse_loads};
