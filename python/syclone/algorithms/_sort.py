@@ -40,7 +40,9 @@ def _radix_sort(place: Place, name: str, index_type: Any) -> tuple[Any, Any]:
     ]
     span = plan.sort_run * plan.team
     groups = parts(len(a), span)
-    counts = place.empty(radix * groups, np.int32 if plan.team > 1 and len(a) < 1 << 31 else np.int64)
+    count_type = np.int32 if plan.team > 1 and len(a) < 1 << 31 else np.int64
+    # An item that has the whole array does its own counting, which saves two launches in three.
+    counts = None if groups == plan.team == 1 else place.empty(radix * groups, count_type)
     for_count: tuple[Any, ...]
     for_distribute: tuple[Any, ...]
     if plan.team == 1:
@@ -51,11 +53,12 @@ def _radix_sort(place: Place, name: str, index_type: Any) -> tuple[Any, Any]:
         for_count = (Literal(plan.sort_run), kapi.LocalAccessor(radix, np.int32))
         scratch = kapi.WorkGroupMemory(span * (8 if index_type else max(a.itemsize, 4)))
         sizes = (Literal(plan.sort_run), Literal(plan.digit_bits))
-        for_distribute = (*sizes, kapi.LocalAccessor(radix, counts.dtype), scratch)
+        for_distribute = (*sizes, kapi.LocalAccessor(radix, count_type), scratch)
     source = (a, None)
     for number, shift in enumerate(shifts):
-        launch(count, groups, plan.team, source[0], shift, counts, *for_count)
-        scan(counts, exclusive=True, out=counts)
+        if counts is not None:
+            launch(count, groups, plan.team, source[0], shift, counts, *for_count)
+            scan(counts, exclusive=True, out=counts)
         launch(distribute, groups, plan.team, *source, shift, counts, *buffers[number % 2], *for_distribute)
         source = buffers[number % 2]
     return source
@@ -63,9 +66,8 @@ def _radix_sort(place: Place, name: str, index_type: Any) -> tuple[Any, Any]:
 
 @kernel
 def _count_alone(item: Any, a: Any, shift: Any, counts: Any, run: Any, radix: Any) -> None:
-    i, tally = item.get_global_id(0), kapi.PrivateArray(radix, np.int32, fill_zeros=True)
-    for x in part_of(a, i, run):
-        tally[_key(x) >> shift & radix - 1] += 1
+    i, tally = item.get_global_id(0), kapi.PrivateArray(radix, np.int32)
+    _tally(part_of(a, i, run), shift, tally)
     for digit in range(radix):
         counts[digit * item.get_global_range(0) + i] = tally[digit]
 
@@ -75,8 +77,14 @@ def _distribute_alone(
     item: Any, a: Any, order: Any, shift: Any, starts: Any, out: Any, out_order: Any, run: Any, radix: Any
 ) -> None:
     i, free = item.get_global_id(0), kapi.PrivateArray(radix, np.int64)
-    for digit in range(radix):
-        free[digit] = starts[digit * item.get_global_range(0) + i]
+    if starts is None:
+        _tally(a, shift, free)
+        total = 0
+        for digit in range(radix):
+            free[digit], total = total, total + free[digit]
+    else:
+        for digit in range(radix):
+            free[digit] = starts[digit * item.get_global_range(0) + i]
     for index in range(i * run, min((i + 1) * run, len(a))):
         x = a[index]
         digit = _key(x) >> shift & radix - 1
@@ -84,6 +92,13 @@ def _distribute_alone(
         free[digit], out[position] = position + 1, x
         if out_order is not None:
             out_order[position] = index if order is None else order[index]
+
+
+@device_func
+def _tally(part: Any, shift: Any, tally: Any) -> None:
+    tally.fill(0)
+    for x in part:
+        tally[_key(x) >> shift & len(tally) - 1] += 1
 
 
 @kernel
