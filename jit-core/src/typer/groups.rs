@@ -18,6 +18,8 @@ pub const SUB_GROUP: [&str; 9] = [
     "get_local_linear_range",
     "get_max_local_range",
 ];
+/// A work-group has all of a sub-group's methods but the last.
+pub const WORK_GROUP: &[&str] = SUB_GROUP.split_at(SUB_GROUP.len() - 1).0;
 
 impl Typer<'_> {
     /// Calls a group function, unless it is left to the library.

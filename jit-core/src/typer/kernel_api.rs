@@ -23,16 +23,6 @@ const ND_ITEM: [&str; 10] = [
     "get_group",
     "get_sub_group",
 ];
-const GROUP: [&str; 8] = [
-    "get_group_id",
-    "get_group_range",
-    "get_group_linear_id",
-    "get_group_linear_range",
-    "get_local_id",
-    "get_local_range",
-    "get_local_linear_id",
-    "get_local_linear_range",
-];
 const ATOMIC_REF: [&str; 11] = [
     "load",
     "store",
@@ -51,7 +41,7 @@ pub fn methods(ty: &Ty) -> &'static [&'static str] {
     match ty {
         Ty::Item(ItemType { grouped: false, .. }) => &ITEM,
         Ty::Item(ItemType { grouped: true, .. }) => &ND_ITEM,
-        Ty::Group(_, Party::WorkGroup) => &GROUP,
+        Ty::Group(_, Party::WorkGroup) => super::groups::WORK_GROUP,
         Ty::Group(_, Party::SubGroup) => &super::groups::SUB_GROUP,
         Ty::Compound(Shape::Atomic(_), _) => &ATOMIC_REF,
         _ => &[],
