@@ -211,8 +211,6 @@ fn supervise<T: Send + 'static>(
         // Loads would sink past all the checks that follow them, and leave their addresses to be spilled.
         c"-disable-machine-sink",
         c"-disable-hoisting-to-hotter-blocks=all",
-        // For a GPU, LLVM would take square roots and quotients out of the branches that guard them.
-        c"-spec-exec-max-speculation-cost=0",
     ]
     .map(CStr::as_ptr);
     // SAFETY: the handler is a plain function, and no pass runs until both calls have returned.

@@ -2,6 +2,7 @@
 //!
 //! The module holds a `ptx_kernel` named `kernel`, and may call libdevice's `__nv_*` functions.
 
+mod anchors;
 mod atomics;
 mod counting;
 mod libdevice;
@@ -32,8 +33,11 @@ pub fn compile(module: &Module, capability: u32, package_dirs: &[PathBuf]) -> Re
     atomics::add_fences(module);
     signals::gate_faults(module)?;
     libdevice::link(module, package_dirs)?;
-    let amend =
-        |module: &Module| counting::predicate_counts(module).and_then(|()| signals::signal_end(module));
+    let amend = |module: &Module| {
+        counting::predicate_counts(module)?;
+        anchors::anchor_slow_operations(module)?;
+        signals::signal_end(module)
+    };
     Ok(mending::mend(&generator.amended_assembly(module, PASSES, amend)?))
 }
 

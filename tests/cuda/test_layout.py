@@ -124,7 +124,7 @@ def test_a_thread_runs_several_items_of_a_group():
 
 def test_a_root_or_a_quotient_stays_under_its_condition():
     ptx = roots.inspect("ptx", sy.Range(CROWD), np.ones(CROWD), np.ones(CROWD), np.ones((CROWD, 2)))
-    guarded = re.findall(r"^\$L\w+:\n(?:\t(?:mov|neg).*\n)*\t(?:sqrt|div)\.rn", ptx, re.MULTILINE)
+    guarded = re.findall(r"^\$L\w+:\n(?:\t(?:mov|neg|//).*\n)*\t(?:sqrt|div)\.rn", ptx, re.MULTILINE)
     assert len(guarded) == len(re.findall(r"\t(sqrt|div)\.rn", ptx)) >= 6
 
 
@@ -179,8 +179,18 @@ class TestResults:
         np.testing.assert_array_equal(a, expected)
 
 
+def takes_spirv(device):
+    try:
+        device.launch(scale, 1, np.ones(1), np.ones(1))
+    except sy.errors.DeviceError as error:
+        return "takes no SPIR-V" not in str(error)
+    return True
+
+
 def test_on_opencl():
     device = devices.require("opencl:cpu")
+    if "CI" not in os.environ and not takes_spirv(device):
+        pytest.skip("the OpenCL device takes no SPIR-V")
     settings = {"SYCLONE_AS_GPU": "1", "SYCLONE_EAGER": "1", "SYCLONE_TEST_DEVICES": device.name}
     suites = [
         f"{__file__}::TestResults",
