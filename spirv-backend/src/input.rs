@@ -459,9 +459,13 @@ impl<'m> Value<'m> {
     /// `self` must be an instruction with two operands.
     unsafe fn accumulates(self, op: Op) -> bool {
         use LLVMOpcode::*;
-        let is_term = op == Op::FMul && self.users().any(|user| user.is(&[LLVMFAdd, LLVMFSub, LLVMFNeg]));
         // SAFETY: by this function's contract.
-        !is_term && (0..2).any(|index| unsafe { self.operand(index) }.is_carried())
+        let operands = [0, 1].map(|index| unsafe { self.operand(index) });
+        let is_added = |value: Self| value.users().any(|user| user.is(&[LLVMFAdd, LLVMFSub, LLVMFNeg]));
+        let is_chosen_term = !operands.iter().any(|operand| operand.is(&[LLVMPHI]))
+            && self.users().any(|user| user.is(&[LLVMSelect, LLVMPHI]) && is_added(user));
+        let is_term = op == Op::FMul && (is_added(self) || is_chosen_term);
+        !is_term && operands.into_iter().any(Self::is_carried)
     }
 
     /// Whether a loop could pass this from one iteration to the next, in a register or in memory, as a

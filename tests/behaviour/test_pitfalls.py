@@ -171,6 +171,23 @@ def test_results_of_loops_that_all_items_share(device):
     assert out.tolist() == [576, 1]
 
 
+def test_items_that_differ_only_by_a_test_around_or_within_a_loop(device):
+    @sy.kernel
+    def recurrences(item, n, out):
+        i = item.get_id(0)
+        inner = outer = 1
+        for k in range(n):
+            inner = inner * 3 + 1 if i & 1 else inner * 5 + k
+        if i > 3:
+            for k in range(n):
+                outer = outer * 3 + k
+        out[0, i], out[1, i] = inner, outer
+
+    out = np.zeros((2, 64), np.int64)
+    device.launch(recurrences, 64, 3, out)
+    assert out.tolist() == [[132, 40] * 32, [1] * 4 + [32] * 60]
+
+
 def test_a_value_outlives_the_memory_that_it_was_read_from(device):
     @sy.kernel
     def rotate(item, a, tile):

@@ -39,6 +39,7 @@ class Statements:
             self._accumulate: 1,
             self._dot_product: 1.5,
             self._row_walk: 2,
+            self._recurrence: 1,
             self._swap: 0.7,
             self._view: 1,
             self._private: 1.5,
@@ -261,6 +262,27 @@ class Statements:
         bounds = rng.choice((end, end, f"n, {end}", f"i % 5, {end}"))
         lines = [f"{total} = np.int64(m)", f"for {k} in range({bounds}):", *indented(body)]
         return lines, scope.adding(Variable(total, "int"))
+
+    def _recurrence(self, scope):
+        """A loop that all items would share, but for a test that does not change within it."""
+        if scope.loops >= _MAX_LOOPS:
+            return None
+        rng, total = self.rng, Variable(self.name("t"), self.rng.choice(("int", "int", "float")))
+        k, shared = Variable(self.name("k"), "int", True, False), scope.uniform_part()
+        header = rng.choice(
+            (
+                [f"for {k.name} in range({rng.choice(('n', '4 * n'))}):"],
+                [f"{k.name} = 1", f"while {k.name} < 4 * n:", f"    {k.name} *= 2"],
+            )
+        )
+
+        def update():
+            value = self.values.of(total.kind, shared.adding(k), 1)
+            return f"        {total.name} {rng.choice(('', '+', '-', '*'))}= {value}"
+
+        lines = [f"{total.name} = {self.values.of(total.kind, shared, 0)}", *header]
+        lines += [f"    if {self.values.condition(rng.choice((scope, scope, shared.adding(k))))}:", update()]
+        return lines + ["    else:", update()] * (rng.random() < 0.4), scope.adding(total)
 
     def _swap(self, scope):
         first = self._pick(v for v in scope.variables if v.assignable and not v.uniform)

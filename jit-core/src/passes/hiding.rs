@@ -1,14 +1,14 @@
-//! Hides from Intel's compiler for CPUs the values that it would reason wrongly about, by an xor with a zero
+//! Hides from Intel's compiler for CPUs the values that it would reason wrongly about, by mixing in a zero
 //! that it cannot see.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::assume::Carrier;
 use crate::ItemType;
-use crate::analysis::{self, Claims};
+use crate::analysis::{Claims, Variance};
 use crate::ir::{
-    Builder, Copier, Effect, Expr, Inst, MathFn, Merge, Mode, Op, Program, Rewrite, Scalar, Type, Value,
-    ValueData, copier_field,
+    Builder, Coordinate, Copier, Effect, Expr, Inst, MathFn, Merge, Mode, Op, Program, Rewrite, Scalar, Type,
+    Value, ValueData, copier_field,
 };
 use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD};
 
@@ -28,22 +28,21 @@ pub fn hide_wrapping(program: &Program, claims: &[Claims], item: ItemType) -> (P
         };
     }
     let is_blind = |op| is_linear(op) || matches!(op, Op::And | Op::Or | Op::Xor);
-    hide(program, claims, item, &|expr, position| {
-        !is_blind(expr.op) && wraps[expr.args[position].index()] == Some(true)
-    })
+    let hides =
+        |expr: Expr, position: usize| !is_blind(expr.op) && wraps[expr.args[position].index()] == Some(true);
+    hide(program, claims, item, &hides, FxHashMap::default())
 }
 
 /// Hides all else that it gets wrong, once the program has its final loops and choices.
 pub fn hide_hazards(program: &Program, item: ItemType) -> Program {
-    let (extremes, exits) = (extremes(program), exits(program));
+    let extremes = extremes(program);
     let meets = program.body.any_effect(Effect::is_barrier);
     let hides = |expr: Expr, position: usize| {
         let is_constant = |position: usize| program.bits(expr.args[position]).is_some();
         (extremes.contains(&expr) && position == usize::from(is_constant(0)))
-            || (exits.contains(&expr) && !is_constant(position))
             || (meets && negates(program, expr, position))
     };
-    hide(program, &vec![Claims::default(); program.values.len()], item, &hides).0
+    hide(program, &vec![Claims::default(); program.values.len()], item, &hides, carried(program)).0
 }
 
 /// The minimums and maximums, and the tests that would become one, if the program may have a `~`.
@@ -74,23 +73,55 @@ fn extremes(program: &Program) -> FxHashSet<Expr> {
     found
 }
 
-/// The tests that end the loops that have results.
+/// The parameters of loops that must seem to depend on something more.
 ///
-/// Where it can count a loop's trips, it may give the wrong last value of a variable, or the wrong sign to what
-/// is subtracted under a condition.
-fn exits(program: &Program) -> FxHashSet<Expr> {
-    let mut conds = Vec::new();
+/// - Where it sees how a result is updated, it may give the wrong last value, or the wrong sign to an integer that
+///   is subtracted under a condition.
+/// - It takes a value to be the same for all items if only a test that does not change within the loop makes it differ.
+fn carried(program: &Program) -> FxHashMap<Value, Dependence> {
+    let (variance, own) = (Variance::new(program, 0), computed_from_ids(program));
+    let mut found = FxHashMap::default();
     program.body.walk(&mut |inst| {
-        if let Inst::Loop(repeat) = inst
-            && !repeat.results.is_empty()
-        {
-            conds.push(repeat.cond);
+        let Inst::Loop(repeat) = inst else { return };
+        for (&param, &next) in repeat.params.iter().zip(&repeat.body.yields) {
+            let is_plain = match program.expr(next) {
+                Some(Expr { op: Op::Add, args: [a, b, _] }) => a == param && program.is_leaf(b),
+                expr => program.ty(param).scalar.is_float() && expr.is_some_and(|expr| expr.op != Op::Select),
+            };
+            let on_itself = !is_plain && repeat.head.yields.contains(&param);
+            let on_id = !variance.is_uniform(param) && !own[param.index()];
+            found.extend((on_itself || on_id).then_some((param, Dependence { on_itself, on_id })));
         }
     });
-    let is_part = |value: Value| program.ty(value).scalar == Scalar::Bool && program.expr(value).is_some();
-    let parts =
-        (0..).map(Value).zip(analysis::slice(program, conds, is_part)).filter(|(_, is_part)| *is_part);
-    parts.filter_map(|(value, _)| program.expr(value)).filter(|expr| expr.op.compares_integers()).collect()
+    found
+}
+
+#[derive(Clone, Copy)]
+struct Dependence {
+    on_itself: bool,
+    on_id: bool,
+}
+
+/// Marks the numbers that come from the ids other than by way of a test.
+fn computed_from_ids(program: &Program) -> Vec<bool> {
+    let (merges, mut users) = (program.merges(), vec![Vec::new(); program.values.len()]);
+    for value in (0..).map(Value).take(users.len()) {
+        program.each_source(&merges, value, |source| users[source.index()].push(value));
+    }
+    program.body.walk(&mut |inst| {
+        if let Inst::Do(Some(result), effect) = inst {
+            effect.access().iter().for_each(|access| users[access.index.index()].push(*result));
+        }
+    });
+    let mut marked = vec![false; users.len()];
+    let mut pending: Vec<_> =
+        program.leaves().filter(|(_, op)| matches!(op, Op::Id(_))).map(|(id, _)| id).collect();
+    while let Some(value) = pending.pop() {
+        if program.ty(value).scalar != Scalar::Bool && !std::mem::replace(&mut marked[value.index()], true) {
+            pending.append(&mut users[value.index()]);
+        }
+    }
+    marked
 }
 
 /// Whether an operand is negated, or is a constant that makes its operation a negation.
@@ -124,11 +155,16 @@ fn hide(
     claims: &[Claims],
     item: ItemType,
     hides: &dyn Fn(Expr, usize) -> bool,
+    carried: FxHashMap<Value, Dependence>,
 ) -> (Program, Vec<Claims>) {
-    // No variant is built for this word's value, and it is never negative.
-    let word = if item.grouped { GLOBAL_RANGE_WORD } else { LOCAL_RANGE_WORD };
-    let mut pass =
-        Hider { cx: Copier::new(program, Mode::Faithful), hides, word, carrier: Carrier::new(claims) };
+    let mut pass = Hider {
+        cx: Copier::new(program, Mode::Faithful),
+        hides,
+        carried,
+        present: FxHashMap::default(),
+        item,
+        carrier: Carrier::new(claims),
+    };
     pass.block(&program.body);
     pass.carrier.finish(pass.cx)
 }
@@ -136,7 +172,10 @@ fn hide(
 struct Hider<'a> {
     cx: Copier<'a>,
     hides: &'a dyn Fn(Expr, usize) -> bool,
-    word: usize,
+    carried: FxHashMap<Value, Dependence>,
+    /// What those parameters became, while their loop is open.
+    present: FxHashMap<Value, Value>,
+    item: ItemType,
     carrier: Carrier<'a>,
 }
 
@@ -153,6 +192,21 @@ impl<'a> Rewrite<'a> for Hider<'a> {
         }
         self.carrier.follow(&mut self.cx, inst);
     }
+
+    fn pack(&mut self, merged: Value, incoming: Value) -> Value {
+        let Some(&Dependence { on_itself, on_id }) = self.carried.get(&merged) else { return incoming };
+        let (zero, present, b) = (self.zero(), self.present.remove(&merged), &mut self.cx.b);
+        let id = on_id.then(|| b.linear_id(self.item, Coordinate::Global));
+        id.into_iter().chain(present.filter(|_| on_itself)).fold(incoming, |value, source| {
+            let nothing = on_bits(b, Op::And, source, zero);
+            on_bits(b, Op::Or, value, nothing)
+        })
+    }
+
+    fn unpack(&mut self, merged: Value, packed: Value) -> Value {
+        self.present.insert(merged, packed);
+        packed
+    }
 }
 
 impl Hider<'_> {
@@ -163,7 +217,9 @@ impl Hider<'_> {
         for (_, operand) in
             operands.iter_mut().enumerate().filter(|&(position, _)| (self.hides)(expr, position))
         {
-            *operand = flipped(&mut self.cx.b, *operand, flips, self.word);
+            let zero = self.zero();
+            let mask = self.cx.b.with_constant(Op::Or, zero, flips as i64);
+            *operand = on_bits(&mut self.cx.b, Op::Xor, *operand, mask);
         }
         let b = &mut self.cx.b;
         match test_of(expr.op) {
@@ -176,17 +232,24 @@ impl Hider<'_> {
             None => b.emit(expr.op, &operands, ty),
         }
     }
+
+    /// The sign of a word that is never negative, and that no variant is built for.
+    fn zero(&mut self) -> Value {
+        let word = self.cx.b.word(if self.item.grouped { GLOBAL_RANGE_WORD } else { LOCAL_RANGE_WORD });
+        self.cx.b.with_constant(Op::AShr, word, 63)
+    }
 }
 
-/// A value with some bits flipped, by a mask that seems to depend on the sign of a word.
-fn flipped(b: &mut Builder, value: Value, flips: u64, word: usize) -> Value {
-    let (ty, word) = (b.ty(value), b.word(word));
-    let int = Scalar::int(ty.scalar.bytes());
-    let sign = b.with_constant(Op::AShr, word, 63);
-    let (zero, bits) = (b.cast(Op::Trunc, sign, int), b.cast(Op::Bitcast, value, int));
-    let mask = b.with_constant(Op::Or, zero, flips as i64);
-    let hidden = b.binary(Op::Xor, bits, mask);
-    b.cast(Op::Bitcast, hidden, ty)
+/// Does a bitwise operation on a value of any type and the low bits of `mask`.
+fn on_bits(b: &mut Builder, op: Op, value: Value, mask: Value) -> Value {
+    let ty = b.ty(value);
+    let [bits, mask] = [value, mask].map(|operand| {
+        let ty = b.ty(operand).scalar;
+        b.cast(Op::Bitcast, operand, if ty.is_float() { Scalar::int(ty.bytes()) } else { ty })
+    });
+    let mask = b.cast(Op::Trunc, mask, b.ty(bits));
+    let result = b.binary(op, bits, mask);
+    b.cast(Op::Bitcast, result, ty)
 }
 
 fn is_linear(op: Op) -> bool {
