@@ -117,6 +117,13 @@ def test_a_loop_with_checks_has_several_loads_in_flight():
     assert count(r"ld\.global\.nc", segment_sums, sy.Range(5000), *args) >= 2 + 2 * 5
 
 
+def test_a_batch_makes_its_independent_loads_first():
+    args = [np.zeros(5001, dtype) for dtype in (np.int32, np.int32, np.int16, np.int32)]
+    loads = re.findall(r"ld\.global\.nc\.\w(\d+)", segment_sums.inspect("ptx", sy.Range(5000), *args))
+    # LLVM may lay the end of a loop out ahead of its start.
+    assert "32 32 32 32 16 16 16 16" in " ".join(loads + loads)
+
+
 def test_a_thread_runs_several_items_of_a_group():
     args = np.ones((1024, 1024), np.float32), kapi.LocalAccessor((16, 16), np.float32)
     assert ".maxntid 64" in transpose_groups.inspect("ptx", sy.NdRange((1024, 1024), (16, 16)), *args)

@@ -4,9 +4,11 @@
 //! So a loop that only reads gets a twin ahead of it, which does several passes without a branch. If a
 //! check fails there, the twin forgets that batch, and the loop itself goes on from there to report it.
 
+use rustc_hash::FxHashMap;
+
 use crate::Space;
 use crate::analysis::Variance;
-use crate::ir::{Copier, Effect, Inst, Loop, Mode, Program, Rewrite, Value, copier_field};
+use crate::ir::{Block, Copier, Effect, Inst, Loop, Mode, Program, Rewrite, Value, copier_field};
 
 const PASSES: usize = 4;
 /// The most instructions in a loop that is batched. A longer one has enough work to hide its loads.
@@ -15,6 +17,22 @@ const MAX_SIZE: usize = 64;
 /// Each load in `program` must be safe under its own guard, whatever checks have failed.
 pub fn batch_loads(program: &Program) -> Program {
     Batcher { cx: Copier::new(program, Mode::Moving), variance: Variance::new(program, 0) }.run()
+}
+
+/// Puts each load ahead of everything that waits for as many loads, one after another, as its result does.
+/// A thread stalls at the first use of a load, and NVIDIA's assembler moves little when registers are short.
+fn loads_first(program: &Program, block: &mut Block) {
+    let mut waits = FxHashMap::default();
+    let rank = |inst: Inst| {
+        let (is_load, mut most) = (matches!(inst, Inst::Do(..)), 0);
+        inst.each_use(program, |used| most = most.max(waits.get(&used).copied().unwrap_or(0)));
+        most += usize::from(is_load);
+        waits.extend(inst.results().iter().map(|&result| (result, most)));
+        ((most, !is_load), inst)
+    };
+    let mut ranked: Vec<_> = block.insts.drain(..).map(rank).collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    block.insts.extend(ranked.into_iter().map(|(_, inst)| inst));
 }
 
 struct Batcher<'a> {
@@ -75,7 +93,8 @@ impl<'a> Batcher<'a> {
             carried = self.choose(runs, &nexts, &carried);
         }
         let nexts = [vec![sound], self.choose(sound, &carried, &before)].concat();
-        let body = self.cx.b.close(nexts);
+        let mut body = self.cx.b.close(nexts);
+        loads_first(&self.cx.b, &mut body);
         self.cx.b.close_loop((inits, params), (cond, before), body, repeat.max_trips)
     }
 
