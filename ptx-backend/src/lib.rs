@@ -52,9 +52,10 @@ static GENERATORS: LazyLock<[Generator; ARCHITECTURES.len()]> = LazyLock::new(||
 });
 
 /// `nvvm-reflect` settles libdevice's questions about the target, so that the other answers fold away.
+/// `sink` moves each item's arithmetic down to its guarded store, which leaves a thread's loads together.
 const PASSES: &CStr = c"nvvm-reflect,always-inline,globaldce,\
     function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),\
-    loop(indvars),loop-unroll<O3>,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,infer-alignment)";
+    loop(indvars),loop-unroll<O3>,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,sink,infer-alignment)";
 
 /// Every instruction with this opcode, gathered so that the module can be changed meanwhile.
 fn instructions<'c>(module: &Module<'c>, opcode: InstructionOpcode) -> Vec<InstructionValue<'c>> {
