@@ -10,7 +10,7 @@ use crate::ir::{
     Builder, Coordinate, Copier, Effect, Expr, Inst, MathFn, Merge, Mode, Op, Program, Rewrite, Scalar, Type,
     Value, ValueData, copier_field,
 };
-use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD};
+use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD, MAX_EXTENT};
 
 /// It takes a formula in the ids not to wrap around: it turns `if id + offset < limit` into bounds on its loop
 /// over the items, and counts `float(id * factor)` up in floats. Also gives the claims on the new values.
@@ -233,10 +233,13 @@ impl Hider<'_> {
         }
     }
 
-    /// The sign of a word that is never negative, and that no variant is built for.
+    /// The top two bits of an extent that no variant is built for. It would branch on a sign alone.
     fn zero(&mut self) -> Value {
-        let word = self.cx.b.word(if self.item.grouped { GLOBAL_RANGE_WORD } else { LOCAL_RANGE_WORD });
-        self.cx.b.with_constant(Op::AShr, word, 63)
+        let b = &mut self.cx.b;
+        let (word, less) = if self.item.grouped { (GLOBAL_RANGE_WORD, 1) } else { (LOCAL_RANGE_WORD, 0) };
+        let extent = b.word(word);
+        let below_limit = b.with_constant(Op::Sub, extent, less);
+        b.with_constant(Op::AShr, below_limit, MAX_EXTENT.ilog2().into())
     }
 }
 
