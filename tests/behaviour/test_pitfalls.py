@@ -188,6 +188,30 @@ def test_items_that_differ_only_by_a_test_around_or_within_a_loop(device):
     assert out.tolist() == [[132, 40] * 32, [1] * 4 + [32] * 60]
 
 
+def test_a_choice_of_what_a_loop_subtracts(device):
+    @sy.kernel
+    def difference(item, n, a, out):
+        total = 1
+        for k in range(a.shape[1]):
+            element = a[1, k]
+            total -= element if n <= 4 else np.int16(k)
+        out[1] = total
+
+    out = np.zeros((2, 54), np.int64)
+    device.launch(difference, sy.NdRange((9, 6), (3, 2)), 6, np.zeros((54, 33), np.uint32), out)
+    assert out[1].tolist() == [-527] * 54
+
+
+def test_an_integer_has_no_negative_zero(device):
+    @sy.kernel
+    def whole(item, a):
+        a[1] = np.int32(a[0])
+
+    a = np.array([-0.5, 1])
+    device.launch(whole, 1, a)
+    assert repr(a.tolist()) == "[-0.5, 0.0]"
+
+
 def test_a_value_outlives_the_memory_that_it_was_read_from(device):
     @sy.kernel
     def rotate(item, a, tile):

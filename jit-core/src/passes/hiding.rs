@@ -41,6 +41,7 @@ pub fn hide_hazards(program: &Program, item: ItemType) -> Program {
         let is_constant = |position: usize| program.bits(expr.args[position]).is_some();
         (extremes.contains(&expr) && position == usize::from(is_constant(0)))
             || (meets && negates(program, expr, position))
+            || converts_back(program, expr)
     };
     hide(program, &vec![Claims::default(); program.values.len()], item, &hides, carried(program)).0
 }
@@ -122,6 +123,16 @@ fn computed_from_ids(program: &Program) -> Vec<bool> {
         }
     }
     marked
+}
+
+/// Whether an integer that came from a float becomes one again. It would keep the sign of a zero.
+fn converts_back(program: &Program, expr: Expr) -> bool {
+    let resized = |expr: &Expr| {
+        let passes_on = matches!(expr.op, Op::Trunc | Op::SExt | Op::Extend | Op::ZExt);
+        program.expr(expr.args[0]).filter(|_| passes_on)
+    };
+    let sources = || std::iter::successors(program.expr(expr.args[0]), resized);
+    matches!(expr.op, Op::SToF | Op::UToF) && sources().any(|source| matches!(source.op, Op::FToS | Op::FToU))
 }
 
 /// Whether an operand is negated, or is a constant that makes its operation a negation.
