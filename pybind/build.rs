@@ -4,5 +4,5 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-link-arg-cdylib=-Wl,--exclude-libs,ALL");
     // src/debugger.rs replaces two of them.
-    println!("cargo::rustc-link-arg-cdylib=-Wl,--allow-multiple-definition");
+    println!("cargo::rustc-link-arg=-Wl,--allow-multiple-definition");
 }
