@@ -212,6 +212,30 @@ def test_an_integer_has_no_negative_zero(device):
     assert repr(a.tolist()) == "[-0.5, 0.0]"
 
 
+@pytest.mark.parametrize("b", [2**31, -(2**63)])
+def test_dividing_by_the_least_integer(device, b):
+    @sy.kernel
+    def divide(item, b, out):
+        out[0], out[1] = divmod(1, -b)
+
+    out = np.zeros(2, np.int64)
+    device.launch(divide, 17, b, out)
+    assert out.tolist() == [-1, 1 - abs(b)]
+
+
+def test_the_last_store_of_a_loop_stays(device):
+    @sy.kernel
+    def overwrite(item, n, other, out):
+        i = item.get_id(0)
+        for k in range(n):
+            out[i] = 255 // (k | 1)
+            other[1] = 1 ** (i & 7)
+
+    out = np.zeros(33, np.uint8)
+    device.launch(overwrite, 33, 4, np.zeros(33, np.uint8), out)
+    assert out.tolist() == [85] * 33
+
+
 def test_a_value_outlives_the_memory_that_it_was_read_from(device):
     @sy.kernel
     def rotate(item, a, tile):

@@ -261,8 +261,10 @@ def test_the_lanes_follow_the_layout(order, axis):
     assert double.cache_info() == (0, 0, 0, 0)
 
 
-def test_lanes_along_a_loop(vectors):
+def test_lanes_along_a_loop(vectors, monkeypatch):
     assert "`fastmath=True`" in explained(SUM.format(100, "rows[i, j]")).notes[0]
+    # Without AVX-512, the gather would decide against vectors.
+    monkeypatch.setenv("SYCLONE_VECTOR_WIDTH", "8")
     explanation = explained(SUM.format(100, "rows[i, j] * a[keys[j] & 7]"), 1, fastmath=True)
     assert "lanes along its loops" in explanation
     assert (explanation.lane_axis, explanation.items_per_thread, explanation.notes) == (None, 1, [])

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::assume::Carrier;
 use crate::ItemType;
-use crate::analysis::{Claims, Variance};
+use crate::analysis::{Claims, LoopScope, Variance};
 use crate::ir::{
     Builder, Coordinate, Copier, Effect, Expr, Inst, MathFn, Merge, Mode, Op, Program, Rewrite, Scalar, Type,
     Value, ValueData, copier_field,
@@ -30,7 +30,7 @@ pub fn hide_wrapping(program: &Program, claims: &[Claims], item: ItemType) -> (P
     let is_blind = |op| is_linear(op) || matches!(op, Op::And | Op::Or | Op::Xor);
     let hides =
         |expr: Expr, position: usize| !is_blind(expr.op) && wraps[expr.args[position].index()] == Some(true);
-    hide(program, claims, item, &hides, FxHashMap::default())
+    hide(program, claims, item, &hides, Loops::default())
 }
 
 /// Hides all else that it gets wrong, once the program has its final loops and choices.
@@ -42,8 +42,16 @@ pub fn hide_hazards(program: &Program, item: ItemType) -> Program {
         (extremes.contains(&expr) && position == usize::from(is_constant(0)))
             || (meets && negates(program, expr, position))
             || converts_back(program, expr)
+            || takes_sign_of_opposite(program, expr, position)
     };
-    hide(program, &vec![Claims::default(); program.values.len()], item, &hides, carried(program)).0
+    hide(
+        program,
+        &vec![Claims::default(); program.values.len()],
+        item,
+        &hides,
+        Loops { carried: carried(program), stores: repeated_stores(program) },
+    )
+    .0
 }
 
 /// The minimums and maximums, and the tests that would become one, if the program may have a `~`.
@@ -127,12 +135,50 @@ fn computed_from_ids(program: &Program) -> Vec<bool> {
 
 /// Whether an integer that came from a float becomes one again. It would keep the sign of a zero.
 fn converts_back(program: &Program, expr: Expr) -> bool {
-    let resized = |expr: &Expr| {
-        let passes_on = matches!(expr.op, Op::Trunc | Op::SExt | Op::Extend | Op::ZExt);
-        program.expr(expr.args[0]).filter(|_| passes_on)
+    matches!(expr.op, Op::SToF | Op::UToF)
+        && before_resizing(program, expr.args[0])
+            .is_some_and(|source| matches!(source.op, Op::FToS | Op::FToU))
+}
+
+/// The operation that gave an integer, whatever its width was then.
+fn before_resizing(program: &Program, value: Value) -> Option<Expr> {
+    let resizes = |expr: &Expr| matches!(expr.op, Op::Trunc | Op::SExt | Op::Extend | Op::ZExt);
+    std::iter::successors(program.expr(value), |expr| program.expr(expr.args[0])).find(|expr| !resizes(expr))
+}
+
+/// Whether the sign of `-x` decides a quotient or a maximum. It takes that not to be the sign of `x`, which for
+/// the least integer it is.
+fn takes_sign_of_opposite(program: &Program, expr: Expr, position: usize) -> bool {
+    // In `abs(x)` it has `x` to look at.
+    let is_opposite = |Expr { op, args: [zero, x, _] }| {
+        op == Op::Sub && program.int(zero) == Some(0) && !expr.operands().contains(&x)
     };
-    let sources = || std::iter::successors(program.expr(expr.args[0]), resized);
-    matches!(expr.op, Op::SToF | Op::UToF) && sources().any(|source| matches!(source.op, Op::FToS | Op::FToU))
+    matches!(expr.op, Op::FloorDiv | Op::FloorMod | Op::SMax | Op::SMin | Op::SLt | Op::SLe)
+        && before_resizing(program, expr.args[position]).is_some_and(is_opposite)
+}
+
+/// The stores that a loop makes again and again to one element, each with the loop's first integer parameter.
+///
+/// It would store only the last value, and may get that wrong.
+fn repeated_stores(program: &Program) -> FxHashMap<*const Effect, Value> {
+    let mut found = FxHashMap::default();
+    program.body.walk(&mut |inst| {
+        let Inst::Loop(repeat) = inst else { return };
+        let counter = repeat
+            .params
+            .iter()
+            .find(|&&param| matches!(program.ty(param).scalar, Scalar::I32 | Scalar::I64));
+        let Some(&counter) = counter.filter(|_| !inst.has_barrier()) else { return };
+        let scope = LoopScope::new(repeat);
+        inst.walk(&mut |inner| {
+            if let Inst::Do(_, store @ Effect::Store(access, _)) = inner
+                && !scope.holds(access.index)
+            {
+                found.insert(&raw const *store, counter);
+            }
+        });
+    });
+    found
 }
 
 /// Whether an operand is negated, or is a constant that makes its operation a negation.
@@ -166,12 +212,12 @@ fn hide(
     claims: &[Claims],
     item: ItemType,
     hides: &dyn Fn(Expr, usize) -> bool,
-    carried: FxHashMap<Value, Dependence>,
+    loops: Loops,
 ) -> (Program, Vec<Claims>) {
     let mut pass = Hider {
         cx: Copier::new(program, Mode::Faithful),
         hides,
-        carried,
+        loops,
         present: FxHashMap::default(),
         item,
         carrier: Carrier::new(claims),
@@ -180,11 +226,18 @@ fn hide(
     pass.carrier.finish(pass.cx)
 }
 
+/// What [`carried`] and [`repeated_stores`] found.
+#[derive(Default)]
+struct Loops {
+    carried: FxHashMap<Value, Dependence>,
+    stores: FxHashMap<*const Effect, Value>,
+}
+
 struct Hider<'a> {
     cx: Copier<'a>,
     hides: &'a dyn Fn(Expr, usize) -> bool,
-    carried: FxHashMap<Value, Dependence>,
-    /// What those parameters became, while their loop is open.
+    loops: Loops,
+    /// What the parameters became, while their loop is open.
     present: FxHashMap<Value, Value>,
     item: ItemType,
     carrier: Carrier<'a>,
@@ -199,13 +252,24 @@ impl<'a> Rewrite<'a> for Hider<'a> {
                 let new = self.operation(expr, self.cx.old.ty(value));
                 self.cx.bind(value, new);
             }
+            Inst::Do(_, ref store) if let Some(&counter) = self.loops.stores.get(&&raw const *store) => {
+                let (mut store, counter, zero) = (self.cx.effect(store), self.cx.value(counter), self.zero());
+                let b = &mut self.cx.b;
+                let counter = b.cast(Op::SExt, counter, Scalar::I64);
+                let nothing = b.and(counter, zero);
+                store
+                    .access_mut()
+                    .into_iter()
+                    .for_each(|access| access.index = b.binary(Op::Add, access.index, nothing));
+                b.run(store);
+            }
             _ => self.copy(inst),
         }
         self.carrier.follow(&mut self.cx, inst);
     }
 
     fn pack(&mut self, merged: Value, incoming: Value) -> Value {
-        let Some(&Dependence { on_itself, on_id }) = self.carried.get(&merged) else { return incoming };
+        let Some(&Dependence { on_itself, on_id }) = self.loops.carried.get(&merged) else { return incoming };
         let (zero, present, b) = (self.zero(), self.present.remove(&merged), &mut self.cx.b);
         let id = on_id.then(|| b.linear_id(self.item, Coordinate::Global));
         id.into_iter().chain(present.filter(|_| on_itself)).fold(incoming, |value, source| {
