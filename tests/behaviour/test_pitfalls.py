@@ -182,10 +182,14 @@ def test_items_that_differ_only_by_a_test_around_or_within_a_loop(device):
             for k in range(n):
                 outer = outer * 3 + k
         out[0, i], out[1, i] = inner, outer
+        k = 1
+        while k < 7 * n:
+            k *= 3
+            out[2, i] = k if i & 1 else 2 * k
 
-    out = np.zeros((2, 64), np.int64)
+    out = np.zeros((3, 64), np.int64)
     device.launch(recurrences, 64, 3, out)
-    assert out.tolist() == [[132, 40] * 32, [1] * 4 + [32] * 60]
+    assert out.tolist() == [[132, 40] * 32, [1] * 4 + [32] * 60, [54, 27] * 32]
 
 
 def test_a_choice_of_what_a_loop_subtracts(device):

@@ -30,28 +30,22 @@ pub fn hide_wrapping(program: &Program, claims: &[Claims], item: ItemType) -> (P
     let is_blind = |op| is_linear(op) || matches!(op, Op::And | Op::Or | Op::Xor);
     let hides =
         |expr: Expr, position: usize| !is_blind(expr.op) && wraps[expr.args[position].index()] == Some(true);
-    hide(program, claims, item, &hides, Loops::default())
+    hide(program, claims, item, &hides, FxHashMap::default())
 }
 
 /// Hides all else that it gets wrong, once the program has its final loops and choices.
 pub fn hide_hazards(program: &Program, item: ItemType) -> Program {
-    let extremes = extremes(program);
+    let (extremes, exits) = (extremes(program), exits(program));
     let meets = program.body.any_effect(Effect::is_barrier);
     let hides = |expr: Expr, position: usize| {
         let is_constant = |position: usize| program.bits(expr.args[position]).is_some();
         (extremes.contains(&expr) && position == usize::from(is_constant(0)))
+            || (exits.contains(&expr) && !is_constant(position))
             || (meets && negates(program, expr, position))
             || converts_back(program, expr)
-            || takes_sign_of_opposite(program, expr, position)
+            || starts_opposite(program, expr, position)
     };
-    hide(
-        program,
-        &vec![Claims::default(); program.values.len()],
-        item,
-        &hides,
-        Loops { carried: carried(program), stores: repeated_stores(program) },
-    )
-    .0
+    hide(program, &vec![Claims::default(); program.values.len()], item, &hides, carried(program)).0
 }
 
 /// The minimums and maximums, and the tests that would become one, if the program may have a `~`.
@@ -82,23 +76,27 @@ fn extremes(program: &Program) -> FxHashSet<Expr> {
     found
 }
 
-/// The parameters of loops that must seem to depend on something more.
+/// The parameters of loops, and the values that they store, that must seem to depend on something more.
 ///
 /// - Where it sees how a result is updated, it may give the wrong last value, or the wrong sign to an integer that
 ///   is subtracted under a condition.
 /// - It takes a value to be the same for all items if only a test that does not change within the loop makes it differ.
 fn carried(program: &Program) -> FxHashMap<Value, Dependence> {
     let (variance, own) = (Variance::new(program, 0), computed_from_ids(program));
+    let only_chosen = |value: &Value| !variance.is_uniform(*value) && !own[value.index()];
     let mut found = FxHashMap::default();
     program.body.walk(&mut |inst| {
         let Inst::Loop(repeat) = inst else { return };
+        for value in stored_again(inst).into_iter().filter(only_chosen) {
+            found.entry(value).or_insert(Dependence { on_itself: false, on_id: true });
+        }
         for (&param, &next) in repeat.params.iter().zip(&repeat.body.yields) {
             let is_plain = match program.expr(next) {
                 Some(Expr { op: Op::Add, args: [a, b, _] }) => a == param && program.is_leaf(b),
                 expr => program.ty(param).scalar.is_float() && expr.is_some_and(|expr| expr.op != Op::Select),
             };
             let on_itself = !is_plain && repeat.head.yields.contains(&param);
-            let on_id = !variance.is_uniform(param) && !own[param.index()];
+            let on_id = only_chosen(&param);
             found.extend((on_itself || on_id).then_some((param, Dependence { on_itself, on_id })));
         }
     });
@@ -135,48 +133,48 @@ fn computed_from_ids(program: &Program) -> Vec<bool> {
 
 /// Whether an integer that came from a float becomes one again. It would keep the sign of a zero.
 fn converts_back(program: &Program, expr: Expr) -> bool {
+    let resizes = |expr: &Expr| matches!(expr.op, Op::Trunc | Op::SExt | Op::Extend | Op::ZExt);
+    let mut sources = std::iter::successors(Some(expr), |expr| program.expr(expr.args[0])).skip(1);
     matches!(expr.op, Op::SToF | Op::UToF)
-        && before_resizing(program, expr.args[0])
+        && sources
+            .find(|source| !resizes(source))
             .is_some_and(|source| matches!(source.op, Op::FToS | Op::FToU))
 }
 
-/// The operation that gave an integer, whatever its width was then.
-fn before_resizing(program: &Program, value: Value) -> Option<Expr> {
-    let resizes = |expr: &Expr| matches!(expr.op, Op::Trunc | Op::SExt | Op::Extend | Op::ZExt);
-    std::iter::successors(program.expr(value), |expr| program.expr(expr.args[0])).find(|expr| !resizes(expr))
+/// Whether an operand is the zero of `0 - x`. It takes the sign of that not to be the sign of `x`, which for the
+/// least integer it is.
+fn starts_opposite(program: &Program, expr: Expr, position: usize) -> bool {
+    (expr.op, position) == (Op::Sub, 0) && program.int(expr.args[0]) == Some(0)
 }
 
-/// Whether the sign of `-x` decides a quotient or a maximum. It takes that not to be the sign of `x`, which for
-/// the least integer it is.
-fn takes_sign_of_opposite(program: &Program, expr: Expr, position: usize) -> bool {
-    // In `abs(x)` it has `x` to look at.
-    let is_opposite = |Expr { op, args: [zero, x, _] }| {
-        op == Op::Sub && program.int(zero) == Some(0) && !expr.operands().contains(&x)
-    };
-    matches!(expr.op, Op::FloorDiv | Op::FloorMod | Op::SMax | Op::SMin | Op::SLt | Op::SLe)
-        && before_resizing(program, expr.args[position]).is_some_and(is_opposite)
-}
-
-/// The stores that a loop makes again and again to one element, each with the loop's first integer parameter.
-///
-/// It would store only the last value, and may get that wrong.
-fn repeated_stores(program: &Program) -> FxHashMap<*const Effect, Value> {
-    let mut found = FxHashMap::default();
-    program.body.walk(&mut |inst| {
-        let Inst::Loop(repeat) = inst else { return };
-        let counter = repeat
-            .params
-            .iter()
-            .find(|&&param| matches!(program.ty(param).scalar, Scalar::I32 | Scalar::I64));
-        let Some(&counter) = counter.filter(|_| !inst.has_barrier()) else { return };
+/// What a loop without barriers stores again and again to one element.
+fn stored_again(inst: &Inst) -> Vec<Value> {
+    let mut values = Vec::new();
+    if let Inst::Loop(repeat) = inst
+        && !inst.has_barrier()
+    {
         let scope = LoopScope::new(repeat);
         inst.walk(&mut |inner| {
-            if let Inst::Do(_, store @ Effect::Store(access, _)) = inner
+            if let Inst::Do(_, Effect::Store(access, value)) = *inner
                 && !scope.holds(access.index)
             {
-                found.insert(&raw const *store, counter);
+                values.push(value);
             }
         });
+    }
+    values
+}
+
+/// The tests that end the loops which store again and again to one element.
+///
+/// If it can count their trips, it stores only the last value, and may get that wrong.
+fn exits(program: &Program) -> FxHashSet<Expr> {
+    let mut found = FxHashSet::default();
+    program.body.walk(&mut |inst| {
+        let Inst::Loop(repeat) = inst else { return };
+        if !stored_again(inst).is_empty() {
+            found.extend(program.expr(repeat.cond).filter(|test| test.op.compares_integers()));
+        }
     });
     found
 }
@@ -212,12 +210,12 @@ fn hide(
     claims: &[Claims],
     item: ItemType,
     hides: &dyn Fn(Expr, usize) -> bool,
-    loops: Loops,
+    carried: FxHashMap<Value, Dependence>,
 ) -> (Program, Vec<Claims>) {
     let mut pass = Hider {
         cx: Copier::new(program, Mode::Faithful),
         hides,
-        loops,
+        carried,
         present: FxHashMap::default(),
         item,
         carrier: Carrier::new(claims),
@@ -226,17 +224,10 @@ fn hide(
     pass.carrier.finish(pass.cx)
 }
 
-/// What [`carried`] and [`repeated_stores`] found.
-#[derive(Default)]
-struct Loops {
-    carried: FxHashMap<Value, Dependence>,
-    stores: FxHashMap<*const Effect, Value>,
-}
-
 struct Hider<'a> {
     cx: Copier<'a>,
     hides: &'a dyn Fn(Expr, usize) -> bool,
-    loops: Loops,
+    carried: FxHashMap<Value, Dependence>,
     /// What the parameters became, while their loop is open.
     present: FxHashMap<Value, Value>,
     item: ItemType,
@@ -252,16 +243,12 @@ impl<'a> Rewrite<'a> for Hider<'a> {
                 let new = self.operation(expr, self.cx.old.ty(value));
                 self.cx.bind(value, new);
             }
-            Inst::Do(_, ref store) if let Some(&counter) = self.loops.stores.get(&&raw const *store) => {
-                let (mut store, counter, zero) = (self.cx.effect(store), self.cx.value(counter), self.zero());
-                let b = &mut self.cx.b;
-                let counter = b.cast(Op::SExt, counter, Scalar::I64);
-                let nothing = b.and(counter, zero);
-                store
-                    .access_mut()
-                    .into_iter()
-                    .for_each(|access| access.index = b.binary(Op::Add, access.index, nothing));
-                b.run(store);
+            Inst::Do(_, ref store @ Effect::Store(_, value))
+                if self.carried.get(&value).is_some_and(|needs| needs.on_id) =>
+            {
+                let Effect::Store(access, new) = self.cx.effect(store) else { return };
+                let new = self.depending_on_id(new);
+                self.cx.b.run(Effect::Store(access, new));
             }
             _ => self.copy(inst),
         }
@@ -269,13 +256,10 @@ impl<'a> Rewrite<'a> for Hider<'a> {
     }
 
     fn pack(&mut self, merged: Value, incoming: Value) -> Value {
-        let Some(&Dependence { on_itself, on_id }) = self.loops.carried.get(&merged) else { return incoming };
-        let (zero, present, b) = (self.zero(), self.present.remove(&merged), &mut self.cx.b);
-        let id = on_id.then(|| b.linear_id(self.item, Coordinate::Global));
-        id.into_iter().chain(present.filter(|_| on_itself)).fold(incoming, |value, source| {
-            let nothing = on_bits(b, Op::And, source, zero);
-            on_bits(b, Op::Or, value, nothing)
-        })
+        let Some(&Dependence { on_itself, on_id }) = self.carried.get(&merged) else { return incoming };
+        let incoming = if on_id { self.depending_on_id(incoming) } else { incoming };
+        let present = self.present.remove(&merged).filter(|_| on_itself);
+        present.map_or(incoming, |present| self.depending_on(incoming, present))
     }
 
     fn unpack(&mut self, merged: Value, packed: Value) -> Value {
@@ -306,6 +290,17 @@ impl Hider<'_> {
             }
             None => b.emit(expr.op, &operands, ty),
         }
+    }
+
+    fn depending_on_id(&mut self, value: Value) -> Value {
+        let id = self.cx.b.linear_id(self.item, Coordinate::Global);
+        self.depending_on(value, id)
+    }
+
+    fn depending_on(&mut self, value: Value, source: Value) -> Value {
+        let zero = self.zero();
+        let nothing = on_bits(&mut self.cx.b, Op::And, source, zero);
+        on_bits(&mut self.cx.b, Op::Or, value, nothing)
     }
 
     /// The top two bits of an extent that no variant is built for. It would branch on a sign alone.
