@@ -1,14 +1,16 @@
 //! Hides from Intel's compiler for CPUs the values that it would reason wrongly about, by mixing in a zero
 //! that it cannot see.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::assume::Carrier;
 use crate::ItemType;
 use crate::analysis::{Claims, LoopScope, Variance};
 use crate::ir::{
-    Builder, Coordinate, Copier, Effect, Expr, Inst, MathFn, Merge, Mode, Op, Program, Rewrite, Scalar, Type,
-    Value, ValueData, copier_field,
+    Builder, Copier, Effect, Expr, Inst, MathFn, Merge, Mode, Op, Program, Rewrite, Scalar, Type, Value,
+    ValueData, copier_field,
 };
 use crate::signature::{GLOBAL_RANGE_WORD, LOCAL_RANGE_WORD, MAX_EXTENT};
 
@@ -30,7 +32,7 @@ pub fn hide_wrapping(program: &Program, claims: &[Claims], item: ItemType) -> (P
     let is_blind = |op| is_linear(op) || matches!(op, Op::And | Op::Or | Op::Xor);
     let hides =
         |expr: Expr, position: usize| !is_blind(expr.op) && wraps[expr.args[position].index()] == Some(true);
-    hide(program, claims, item, &hides, FxHashMap::default())
+    hide(program, claims, item, &hides, Loops::default())
 }
 
 /// Hides all else that it gets wrong, once the program has its final loops and choices.
@@ -45,7 +47,7 @@ pub fn hide_hazards(program: &Program, item: ItemType) -> Program {
             || converts_back(program, expr)
             || starts_opposite(program, expr, position)
     };
-    hide(program, &vec![Claims::default(); program.values.len()], item, &hides, carried(program)).0
+    hide(program, &vec![Claims::default(); program.values.len()], item, &hides, Loops::of(program)).0
 }
 
 /// The minimums and maximums, and the tests that would become one, if the program may have a `~`.
@@ -76,37 +78,48 @@ fn extremes(program: &Program) -> FxHashSet<Expr> {
     found
 }
 
-/// The parameters of loops, and the values that they store, that must seem to depend on something more.
-///
-/// - Where it sees how a result is updated, it may give the wrong last value, or the wrong sign to an integer that
-///   is subtracted under a condition.
-/// - It takes a value to be the same for all items if only a test that does not change within the loop makes it differ.
-fn carried(program: &Program) -> FxHashMap<Value, Dependence> {
-    let (variance, own) = (Variance::new(program, 0), computed_from_ids(program));
-    let only_chosen = |value: &Value| !variance.is_uniform(*value) && !own[value.index()];
-    let mut found = FxHashMap::default();
-    program.body.walk(&mut |inst| {
-        let Inst::Loop(repeat) = inst else { return };
-        for value in stored_again(inst).into_iter().filter(only_chosen) {
-            found.entry(value).or_insert(Dependence { on_itself: false, on_id: true });
-        }
-        for (&param, &next) in repeat.params.iter().zip(&repeat.body.yields) {
-            let is_plain = match program.expr(next) {
-                Some(Expr { op: Op::Add, args: [a, b, _] }) => a == param && program.is_leaf(b),
-                expr => program.ty(param).scalar.is_float() && expr.is_some_and(|expr| expr.op != Op::Select),
-            };
-            let on_itself = !is_plain && repeat.head.yields.contains(&param);
-            let on_id = only_chosen(&param);
-            found.extend((on_itself || on_id).then_some((param, Dependence { on_itself, on_id })));
-        }
-    });
-    found
+/// What is to be hidden of a program's loops.
+#[derive(Default)]
+struct Loops {
+    /// The parameters that must seem to be updated from themselves in some unknown way. Where it sees how a
+    /// result is updated, it may give the wrong last value, or the wrong sign to an integer that is subtracted.
+    results: FxHashSet<Value>,
+    /// By a parameter, the tests and their outcomes that must seem to change with it. It copies a loop for each answer
+    /// to a test that does not change, and then forgets that items differ in which copy they take.
+    tests: FxHashMap<Value, Vec<Value>>,
 }
 
-#[derive(Clone, Copy)]
-struct Dependence {
-    on_itself: bool,
-    on_id: bool,
+impl Loops {
+    fn of(program: &Program) -> Self {
+        let (variance, own) = (Variance::new(program, 0), computed_from_ids(program));
+        let only_chosen = |value: &Value| !variance.is_uniform(*value) && !own[value.index()];
+        let mut found = Self::default();
+        program.body.walk(&mut |inst| {
+            let Inst::Loop(repeat) = inst else { return };
+            for (&param, &next) in repeat.params.iter().zip(&repeat.body.yields) {
+                let is_plain = match program.expr(next) {
+                    Some(Expr { op: Op::Add, args: [a, b, _] }) => a == param && program.is_leaf(b),
+                    expr => {
+                        program.ty(param).scalar.is_float() && expr.is_some_and(|expr| expr.op != Op::Select)
+                    }
+                };
+                found.results.extend((!is_plain && repeat.head.yields.contains(&param)).then_some(param));
+            }
+            let stored = stored_again(inst);
+            let source = repeat.params.iter().find(|&&param| program.ty(param).scalar != Scalar::Bool);
+            if let Some(&source) =
+                source.filter(|_| repeat.params.iter().chain(&repeat.results).chain(&stored).any(only_chosen))
+            {
+                let (scope, mut tests) = (LoopScope::new(repeat), BTreeSet::new());
+                let is_fixed = |value: &Value| only_chosen(value) && !scope.holds(*value);
+                inst.walk(&mut |inner| {
+                    inner.each_use(program, |value| tests.extend(Some(value).filter(is_fixed)))
+                });
+                found.tests.insert(source, Vec::from_iter(tests));
+            }
+        });
+        found
+    }
 }
 
 /// Marks the numbers that come from the ids other than by way of a test.
@@ -210,12 +223,12 @@ fn hide(
     claims: &[Claims],
     item: ItemType,
     hides: &dyn Fn(Expr, usize) -> bool,
-    carried: FxHashMap<Value, Dependence>,
+    loops: Loops,
 ) -> (Program, Vec<Claims>) {
     let mut pass = Hider {
         cx: Copier::new(program, Mode::Faithful),
         hides,
-        carried,
+        loops,
         present: FxHashMap::default(),
         item,
         carrier: Carrier::new(claims),
@@ -227,7 +240,7 @@ fn hide(
 struct Hider<'a> {
     cx: Copier<'a>,
     hides: &'a dyn Fn(Expr, usize) -> bool,
-    carried: FxHashMap<Value, Dependence>,
+    loops: Loops,
     /// What the parameters became, while their loop is open.
     present: FxHashMap<Value, Value>,
     item: ItemType,
@@ -243,12 +256,17 @@ impl<'a> Rewrite<'a> for Hider<'a> {
                 let new = self.operation(expr, self.cx.old.ty(value));
                 self.cx.bind(value, new);
             }
-            Inst::Do(_, ref store @ Effect::Store(_, value))
-                if self.carried.get(&value).is_some_and(|needs| needs.on_id) =>
-            {
-                let Effect::Store(access, new) = self.cx.effect(store) else { return };
-                let new = self.depending_on_id(new);
-                self.cx.b.run(Effect::Store(access, new));
+            Inst::Loop(ref repeat) => {
+                let tests: Vec<_> = repeat
+                    .params
+                    .iter()
+                    .filter_map(|param| self.loops.tests.get(param))
+                    .flatten()
+                    .copied()
+                    .collect();
+                let outside = self.cx.values(&tests);
+                self.copy(inst);
+                self.cx.bind_all(&tests, &outside);
             }
             _ => self.copy(inst),
         }
@@ -256,14 +274,24 @@ impl<'a> Rewrite<'a> for Hider<'a> {
     }
 
     fn pack(&mut self, merged: Value, incoming: Value) -> Value {
-        let Some(&Dependence { on_itself, on_id }) = self.carried.get(&merged) else { return incoming };
-        let incoming = if on_id { self.depending_on_id(incoming) } else { incoming };
-        let present = self.present.remove(&merged).filter(|_| on_itself);
-        present.map_or(incoming, |present| self.depending_on(incoming, present))
+        let present = self.present.remove(&merged).filter(|_| self.loops.results.contains(&merged));
+        present.map_or(incoming, |present| {
+            let nothing = self.nothing_of(present);
+            on_bits(&mut self.cx.b, Op::Or, incoming, nothing)
+        })
     }
 
     fn unpack(&mut self, merged: Value, packed: Value) -> Value {
         self.present.insert(merged, packed);
+        for test in self.loops.tests.get(&merged).cloned().unwrap_or_default() {
+            let (nothing, fixed) = (self.nothing_of(packed), self.cx.value(test));
+            let b = &mut self.cx.b;
+            let bits = b.cast(Op::Bitcast, nothing, Scalar::int(b.ty(nothing).scalar.bytes()));
+            let never = b.with_constant(Op::Ne, bits, 0);
+            let mask = b.cast(Op::ZExt, never, Scalar::I64);
+            let changing = on_bits(b, Op::Xor, fixed, mask);
+            self.cx.bind(test, changing);
+        }
         packed
     }
 }
@@ -292,15 +320,10 @@ impl Hider<'_> {
         }
     }
 
-    fn depending_on_id(&mut self, value: Value) -> Value {
-        let id = self.cx.b.linear_id(self.item, Coordinate::Global);
-        self.depending_on(value, id)
-    }
-
-    fn depending_on(&mut self, value: Value, source: Value) -> Value {
+    /// A zero that seems to depend on `source`.
+    fn nothing_of(&mut self, source: Value) -> Value {
         let zero = self.zero();
-        let nothing = on_bits(&mut self.cx.b, Op::And, source, zero);
-        on_bits(&mut self.cx.b, Op::Or, value, nothing)
+        on_bits(&mut self.cx.b, Op::And, source, zero)
     }
 
     /// The top two bits of an extent that no variant is built for. It would branch on a sign alone.
