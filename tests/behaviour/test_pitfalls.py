@@ -240,6 +240,16 @@ def test_the_last_store_of_a_loop_stays(device):
     assert out.tolist() == [85] * 33
 
 
+def test_zero_over_false_is_nan(device):
+    @sy.kernel
+    def ratio(item, n, factor, out):
+        out[0] = factor * (0.0 / (n < 1))
+
+    out = np.zeros(1)
+    device.launch(ratio, 2, 4, np.float32(0), out)
+    assert np.isnan(out[0])
+
+
 def test_a_value_outlives_the_memory_that_it_was_read_from(device):
     @sy.kernel
     def rotate(item, a, tile):

@@ -45,7 +45,7 @@ pub fn hide_hazards(program: &Program, item: ItemType) -> Program {
             || (exits.contains(&expr) && !is_constant(position))
             || (meets && negates(program, expr, position))
             || converts_back(program, expr)
-            || starts_opposite(program, expr, position)
+            || is_misread_zero(program, expr, position)
     };
     hide(program, &vec![Claims::default(); program.values.len()], item, &hides, Loops::of(program)).0
 }
@@ -154,10 +154,10 @@ fn converts_back(program: &Program, expr: Expr) -> bool {
             .is_some_and(|source| matches!(source.op, Op::FToS | Op::FToU))
 }
 
-/// Whether an operand is the zero of `0 - x`. It takes the sign of that not to be the sign of `x`, which for the
-/// least integer it is.
-fn starts_opposite(program: &Program, expr: Expr, position: usize) -> bool {
-    (expr.op, position) == (Op::Sub, 0) && program.int(expr.args[0]) == Some(0)
+/// Whether an operand is the zero of `0 - x` or of `0.0 / x`. It takes the first never to have the sign of `x`,
+/// as the least integer's does, and may take the second never to be NaN.
+fn is_misread_zero(program: &Program, expr: Expr, position: usize) -> bool {
+    matches!((expr.op, position), (Op::Sub | Op::FDiv, 0)) && program.bits(expr.args[0]) == Some(0)
 }
 
 /// What a loop without barriers stores again and again to one element.
