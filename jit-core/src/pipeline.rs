@@ -203,7 +203,10 @@ impl Specialisation {
         }
         program = passes::promote(&passes::poll_host(&program), Mode::Moving);
         passes::prune(&mut program);
-        (passes::report_faults(&program, Reporting::Halt), tiling)
+        program = passes::report_faults(&program, Reporting::Halt);
+        passes::prune(&mut program);
+        passes::sink_into_rare_branches(&mut program);
+        (program, tiling)
     }
 
     fn for_gpu(&self, mut program: Program, facts: &Facts, blocks: &mut Blocks, gpu: Gpu) -> Program {

@@ -454,3 +454,15 @@ def test_an_inner_loops_counter_keeps_the_outer_passes_in_order():
     a = np.zeros((20, 90), np.int32)
     run(overlap, 20, a, 41)
     assert (a == np.convolve(np.arange(50), np.ones(41))).all()
+
+
+def test_a_negative_index_is_only_wrapped_when_it_comes(monkeypatch):
+    def take(item, a, keys, out):
+        i = item.get_id(0)
+        out[i] = a[keys[i]]
+
+    monkeypatch.setenv("SYCLONE_VECTOR_WIDTH", "1")
+    a, keys, out = floats(9), np.arange(N) % 18 - 9, np.zeros(N, np.float32)
+    ir = run(take, N, a, keys, out)
+    assert "wrap" in ir and "wrap" not in usual(ir)
+    assert (out == a[keys]).all()
