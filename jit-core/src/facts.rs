@@ -10,8 +10,8 @@ use crate::{ItemType, Layout, Space};
 const SMALL_EXTENT: u64 = 32;
 /// A launch is large if its range or one of its arrays has this many elements.
 const LARGE: u64 = 4096;
-/// The same if its items loop.
-const LARGE_WITH_LOOPS: u64 = 512;
+/// The same if its items loop, or it has rows: either may be short, and gain much from that being known.
+const LARGE_WITH_SHAPE: u64 = 512;
 /// Arrays of this many bytes in all do not stay in a CPU's caches.
 const STREAMING_BYTES: u64 = 40 << 20;
 const FEW_ITEMS: u64 = 256;
@@ -311,7 +311,9 @@ impl Observer {
             flags
                 .set(Flag::LongRows(axis), eager || words[GLOBAL_RANGE_WORD + usize::from(axis)] >= LONG_ROW);
         }
-        let least = if program.body.has_loop() { LARGE_WITH_LOOPS } else { LARGE };
+        let has_rows = |memory: &Memory| matches!(memory.origin, Origin::Argument { ty, .. } if ty.rank > 1);
+        let shaped = program.body.has_loop() || program.memories.iter().any(has_rows);
+        let least = if shaped { LARGE_WITH_SHAPE } else { LARGE };
         let large =
             eager || program.memories.iter().copied().map(elements).chain([items]).any(|size| size >= least);
         flags.set(Flag::Large, large);

@@ -135,7 +135,7 @@ impl Specialisation {
             };
             program = swept;
         }
-        program = passes::inline_elementary(&program);
+        program = passes::inline_elementary(&program, cpu, vectors.then_some(axis));
         if program.body.has_loop() && !tiling.sweeps {
             program = passes::fold_breaks(&program, across.then_some(axis));
         }
@@ -168,7 +168,8 @@ impl Specialisation {
             && facts.has(Flag::LongRows(tiling.axis))
             && aliasing.disjoint
             && (!self.item.grouped || self.item.rank == 1);
-        if facts.has(Flag::Streaming) && across {
+        // A long tile also keeps the processor from reaching the next one's loads in time.
+        if (facts.has(Flag::Streaming) && across) || (thorough && tiling.rows[usize::from(tiling.axis)] > 1) {
             passes::mark_streams(
                 &mut program,
                 tiling.axis,
@@ -276,7 +277,7 @@ fn better_wide(program: &Program, tiling: &Tiling) -> impl Fn(Value) -> bool + u
 /// The passes that every machine gains from.
 fn optimise(mut program: Program, aliasing: Aliasing) -> Program {
     passes::prune(&mut program);
-    let program = passes::private_to_registers(passes::unroll(program));
+    let program = passes::private_to_registers(passes::unroll(passes::count_bits(program)));
     let mut program = passes::reuse_loads(&passes::accumulate_in_registers(program, aliasing), aliasing);
     passes::prune(&mut program);
     program

@@ -40,6 +40,7 @@ class Statements:
             self._dot_product: 1.5,
             self._row_walk: 2,
             self._recurrence: 1,
+            self._bit_loop: 0.5,
             self._swap: 0.7,
             self._view: 1,
             self._private: 1.5,
@@ -283,6 +284,22 @@ class Statements:
         lines = [f"{total.name} = {self.values.of(total.kind, shared, 0)}", *header]
         lines += [f"    if {self.values.condition(rng.choice((scope, scope, shared.adding(k))))}:", update()]
         return lines + ["    else:", update()] * (rng.random() < 0.4), scope.adding(total)
+
+    def _bit_loop(self, scope):
+        """A loop that counts the bits of an integer, or nearly does."""
+        rng, x = self.rng, self.name("x")
+        kind, dtype = rng.choice((("int", "int64"), ("uint64", "uint64")))
+        count, start = Variable(self.name("t"), "int"), self.values.of(kind, scope, 1)
+        test, step = (
+            rng.choice((x, f"{x} != 0", f"{x} > 0", f"{x} > 1")),
+            rng.choice((f"&= {x} - 1", ">>= 1", "//= 2")),
+        )
+        if kind == "int" and "&" not in step and ">" not in test:
+            start = f"({start}) & (2**63 - 1) if n else abs(m) % 999"
+        growth = rng.choice(("1", "1", "-3", f"int({x} & 1)", f"int({x} & 2)"))
+        body = rng.sample((f"{count.name} += {growth}", f"{x} {step}"), 2)
+        lines = [f"{x}, {count.name} = np.{dtype}({start}), 0", f"while {test}:", *indented(body)]
+        return [*lines, f"{count.name} += int({x} & 7)"], scope.adding(count)
 
     def _swap(self, scope):
         first = self._pick(v for v in scope.variables if v.assignable and not v.uniform)

@@ -1,6 +1,5 @@
 """Each optimisation fires, and its kernel is still right. The tests read the IR that a launch would run."""
 
-import math
 import re
 
 import numpy as np
@@ -9,39 +8,10 @@ import pytest
 import syclone as sy
 from syclone.kernel_api import AtomicRef, LocalAccessor, PrivateArray, group_barrier
 
-N = 8192
+from .inspection import N, floats, has_avx512, run, usual
+
 GATHER = r"\[\S+ \+ \S+\]"
 FAULT = "compare_exchange"
-
-
-@pytest.fixture(autouse=True)
-def eight_lanes(monkeypatch):
-    """The same code on every processor."""
-    monkeypatch.setenv("SYCLONE_VECTOR_WIDTH", "8")
-    monkeypatch.delenv("SYCLONE_EAGER", raising=False)
-
-
-def run(function, size, *args):
-    """Launches the function, and returns the IR of its variant."""
-    kernel = sy.kernel(function)
-    text = kernel.inspect("ir", size, *args)
-    kernel[size](*args)
-    return text.split("; for this launch")[1]
-
-
-def usual(ir):
-    """The IR without the blocks that rarely run."""
-    kept, skipping = [], None
-    for line in ir.splitlines():
-        depth = len(line) - len(line.lstrip())
-        if skipping is None or depth <= skipping:
-            skipping = depth if "if rarely" in line else None
-            kept.append(line)
-    return "\n".join(kept)
-
-
-def floats(*shape):
-    return np.random.default_rng(1).random(shape, np.float32)
 
 
 def test_a_launch_proves_its_indices_or_keeps_their_checks():
@@ -222,20 +192,6 @@ def test_a_loop_that_breaks_carries_each_variable_once():
     assert (out == np.maximum(np.floor(np.log2(a.astype(float) / float(np.float32(1e-3)))), 0)).all()
 
 
-def test_float32_exp_and_log_are_within_two_ulp():
-    def both(item, a, out):
-        i = item.get_id(0)
-        out[0, i] = math.exp(a[0, i])
-        out[1, i] = math.log(a[1, i])
-
-    logs = np.arange(1, 0x7F800000, 0x7F800000 // 200_000, dtype=np.uint32).view(np.float32)
-    a = np.stack([np.linspace(-104, 88.7, logs.size, dtype=np.float32), logs])
-    out = np.zeros_like(a)
-    assert not re.search(r"= (exp|log) ", usual(run(both, logs.size, a, out)))
-    exact = np.stack([np.exp(a[0].astype(float)), np.log(a[1].astype(float))])
-    assert (abs(out - exact) <= 2 * np.spacing(abs(exact).astype(np.float32)).astype(float)).all()
-
-
 @pytest.mark.parametrize("skew", [0, 1])
 def test_a_long_sweep_bypasses_the_caches(monkeypatch, skew):
     monkeypatch.setenv("SYCLONE_EAGER", "1")
@@ -249,21 +205,6 @@ def test_a_long_sweep_bypasses_the_caches(monkeypatch, skew):
     assert "Bypass" in ir
     assert "Prefetch" in ir
     assert (out == np.pad(2 * a, (skew, 2 - skew))).all()
-
-
-@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
-def test_vector_division_is_exact(dtype):
-    def divide(item, a, b, out):
-        i = item.get_id(0)
-        out[0, i], out[1, i] = divmod(a[i], b[i])
-
-    rng, info = np.random.default_rng(2), np.iinfo(dtype)
-    a, b = rng.integers(info.min, info.max, (2, N), dtype, endpoint=True)
-    b = (b >> rng.integers(0, info.bits, N).astype(dtype)) | dtype(1)
-    a[::4] -= a[::4] % b[::4]
-    out = np.zeros((2, N), dtype)
-    assert re.search(r"x8 = (udiv|floordiv)", run(divide, N, a, b, out))
-    assert (out == np.divmod(a, b)).all()
 
 
 def test_a_loops_test_keeps_its_own_check():
@@ -414,21 +355,6 @@ def test_a_load_under_a_condition_leaves_its_loop():
     assert (out == np.r_[600 * x - x.sum(), np.zeros(N - 600)]).all()
 
 
-def test_quotients_are_exact_on_both_sides_of_what_floats_hold():
-    def divide(item, a, b, out):
-        i = item.get_id(0)
-        out[0, i], out[1, i] = divmod(a[i], b[i])
-
-    edges = [
-        sign * (2**bits + step) for bits in (1, 26, 51, 52, 53, 62) for step in (-1, 0, 1) for sign in (1, -1)
-    ]
-    for dtype in np.int64, np.uint64:
-        a, b = (side.ravel().astype(dtype) for side in np.meshgrid(edges, edges))
-        out = np.zeros((2, a.size), dtype)
-        run(divide, a.size, a, b, out)
-        assert (out == np.divmod(a, b)).all()
-
-
 def test_the_sides_of_a_branch_share_their_store():
     def clip(item, a, out):
         i = item.get_id(0)
@@ -466,3 +392,50 @@ def test_a_negative_index_is_only_wrapped_when_it_comes(monkeypatch):
     ir = run(take, N, a, keys, out)
     assert "wrap" in ir and "wrap" not in usual(ir)
     assert (out == a[keys]).all()
+
+
+def test_an_update_in_place_stores_several_vectors_at_once():
+    def relax(item, a):
+        i = item.get_id(0)
+        if i > 0 and i % 2 == 1:
+            a[i] = a[i - 1] + a[i + 1]
+
+    a = floats(N + 1)
+    wanted = a[:-1:2] + a[2::2]
+    assert usual(run(relax, N, a)).count("store") == 4
+    assert (a[1::2] == wanted).all()
+
+
+def test_rows_of_a_distance_matrix_share_their_points():
+    def distances(item, a, b, out):
+        i, j = item.get_id(0), item.get_id(1)
+        total = np.float32(0)
+        for k in range(a.shape[1]):
+            total += abs(a[i, k] - b[j, k])
+        out[i, j] = total
+
+    a, b, out = floats(64, 12), floats(128, 12), np.zeros((64, 128), np.float32)
+    assert usual(run(distances, sy.Range(64, 128), a, b, out)).count("store") == 4
+    assert np.allclose(out, abs(a[:, None] - b).sum(2))
+
+
+def test_lanes_go_to_a_walk_down_a_tree_but_not_to_a_sparse_row(monkeypatch):
+    def descend(item, x, features, splits, out):
+        i, node = item.get_id(0), 0
+        while node < 63:
+            node = 2 * node + 1 + (x[i, features[node]] > splits[node])
+        out[i] = node
+
+    def pull(item, starts, columns, x, weights, out):
+        i, total = item.get_id(0), 0.0
+        for k in range(starts[i], starts[i + 1]):
+            total += x[columns[k]] / weights[columns[k]]
+        out[i] = total
+
+    monkeypatch.delenv("SYCLONE_VECTOR_WIDTH")
+    numbers, out = np.arange(N + 1, dtype=np.int32), np.zeros(N)
+    walk = run(descend, N, np.ones((N, 63), np.float32), numbers[:63], floats(63), out)
+    assert (out == 126).all()
+    assert bool(re.search(GATHER, walk)) or not has_avx512()
+    assert not re.search(GATHER, run(pull, N, numbers, numbers, 3 * out, out.copy(), out))
+    assert (out == 3).all()

@@ -85,7 +85,7 @@ pub enum Op {
     FNeg,
     /// `a * b + c`, rounded once where the device can do that quickly.
     MulAdd,
-    /// A float32 near 1, times 2 to the power of an i32 between -250 and 250.
+    /// A float near 1, times 2 to the power of an i32 that is well within twice the range of its exponents.
     Scale,
     Math(MathFn),
 

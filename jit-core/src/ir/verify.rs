@@ -104,7 +104,7 @@ impl Verifier<'_> {
             Eq | Ne | SLt | SLe | ULt | ULe => same && !float && ty == from.of(Scalar::Bool),
             FEq | FNe | FLt | FLe => same && float && ty == from.of(Scalar::Bool),
             FAdd | FSub | FMul | FDiv | FNeg | MulAdd | Math(_) => same && float && ty == from,
-            Scale => from.scalar == Scalar::F32 && ty == from && types[1] == from.of(Scalar::I32),
+            Scale => from.scalar.is_float() && ty == from && types[1] == from.of(Scalar::I32),
             Trunc => converts(false, false) && ty.scalar < from.scalar,
             First | Any | Reduce(_) => ty == from,
             SExt | Extend | ZExt => converts(false, false) && ty.scalar > from.scalar,

@@ -65,23 +65,28 @@ impl<'c> Lowering<'_, 'c> {
         ty: Type,
         mask: Option<Val<'c>>,
     ) -> Result<Val<'c>> {
-        let (e, words) = (&self.e, ty.of(Scalar::I32));
+        let (e, words, is_masked) = (&self.e, ty.of(Scalar::I32), mask.is_some());
         let mask = mask.unwrap_or(e.constant(ty.of(Scalar::Bool), 1));
         let gather = |ty: Type, addresses| {
             self.masked("gather", ty, &[addresses, mask, e.constant(ty, 0)], 0)?
                 .ok_or_else(|| left_over("a gather without a result"))
         };
-        let (Lanes::Scattered(offsets), true) = (access.lanes, ty.scalar < Scalar::I32) else {
-            return gather(ty, addresses);
+        let (offsets, int) = match access.lanes {
+            _ if ty.scalar >= Scalar::I32 => return gather(ty, addresses),
+            Lanes::Scattered(offsets) => (self.value(offsets)?, self.program.ty(offsets)),
+            // LLVM would branch on each lane of the mask.
+            Lanes::Strided(stride) if is_masked && self.target.has_avx512() => {
+                (self.strides(stride, ty)?, ty.of(Scalar::I64))
+            }
+            Lanes::Strided(_) | Lanes::Adjacent | Lanes::Spaced(_) => return gather(ty, addresses),
         };
         // No processor gathers small elements. The aligned word around one is always in the same page.
-        let (start, int) =
-            (e.offset(ty.scalar, self.base(access)?, self.value(access.index)?), self.program.ty(offsets));
+        let start = e.offset(ty.scalar, self.base(access)?, self.value(access.index)?);
         let skew =
             e.binary(Code::And, e.cast(Code::PtrToInt, start, e.ty(int.scalar))?, e.constant(int.scalar, 3))?;
         let base = e.offset(Scalar::I8, start, e.binary(Code::Sub, e.constant(int.scalar, 0), skew)?);
         // Split before adding, so that the sum cannot wrap. `per_word` elements make a word.
-        let (offsets, per_word) = (self.value(offsets)?, 4 / ty.scalar.bytes() as u64);
+        let per_word = 4 / ty.scalar.bytes() as u64;
         let within = e.binary(Code::And, offsets, e.constant(int, per_word - 1))?;
         let bytes = e.binary(
             Code::Add,

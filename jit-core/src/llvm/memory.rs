@@ -132,19 +132,18 @@ impl<'c> Lowering<'_, 'c> {
         let first = self.e.offset(ty.scalar, self.base(access)?, self.value(access.index)?);
         Ok(match (access.lanes, window(access, ty).map_or(0, Window::lead)) {
             (Lanes::Scattered(offsets), _) => self.e.offset(ty.scalar, first, self.value(offsets)?),
-            (Lanes::Strided(stride), _) => {
-                let (e, wide) = (&self.e, ty.of(Scalar::I64));
-                e.offset(
-                    ty.scalar,
-                    first,
-                    e.binary(Code::Mul, e.splat(self.value(stride)?, wide)?, e.lanes(wide, u64::from))?,
-                )
-            }
+            (Lanes::Strided(stride), _) => self.e.offset(ty.scalar, first, self.strides(stride, ty)?),
             (Lanes::Adjacent | Lanes::Spaced(_), 0) => first,
             (Lanes::Adjacent | Lanes::Spaced(_), lead) => {
                 self.e.offset(ty.scalar, first, self.e.constant(Scalar::I64, -lead as u64))
             }
         })
+    }
+
+    /// How far each lane is from the first, in elements.
+    pub(super) fn strides(&self, stride: Value, ty: Type) -> Result<Val<'c>> {
+        let (e, wide) = (&self.e, ty.of(Scalar::I64));
+        e.binary(Code::Mul, e.splat(self.value(stride)?, wide)?, e.lanes(wide, u64::from))
     }
 
     /// Does `work` if a scalar guard holds. It gives a value of type `result`, which is otherwise zero.

@@ -105,13 +105,12 @@ impl<'c> Lowering<'_, 'c> {
             );
         }
         // In two steps, so that each factor is a normal number although the result may not be.
-        let half = e.binary(Code::AShr, exponent, e.constant(int, 1))?;
+        let (half, one) = (e.binary(Code::AShr, exponent, e.constant(int, 1))?, ty.scalar.float_bits(1.0));
+        let wide = ty.of(Scalar::int(ty.scalar.bytes()));
         [half, e.binary(Code::Sub, exponent, half)?].into_iter().try_fold(x, |x, exponent| {
-            let bits = e.binary(
-                Code::Shl,
-                e.binary(Code::Add, exponent, e.constant(int, 127))?,
-                e.constant(int, 23),
-            )?;
+            let exponent = if wide == int { exponent } else { e.cast(Code::ZExt, exponent, e.ty(wide))? };
+            let raised = e.binary(Code::Shl, exponent, e.constant(wide, one.trailing_zeros().into()))?;
+            let bits = e.binary(Code::Add, raised, e.constant(wide, one))?;
             Ok(e.builder.build_binop(Code::FMul, x, e.cast(Code::BitCast, bits, e.ty(ty))?, "")?)
         })
     }

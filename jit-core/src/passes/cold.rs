@@ -6,7 +6,7 @@ use crate::ir::{Block, Inst, Program, Value, deeper};
 
 pub fn sink_into_rare_branches(program: &mut Program) {
     let mut body = std::mem::take(&mut program.body);
-    sink(program, &mut body);
+    sink(program, &mut body, Homes::default());
     program.body = body;
 }
 
@@ -25,8 +25,9 @@ impl Homes {
     }
 }
 
-fn sink(program: &Program, block: &mut Block) {
-    let (mut homes, mut moved) = (Homes::default(), FxHashMap::<usize, Vec<Inst>>::default());
+/// `homes` has the uses that come after the block.
+fn sink(program: &Program, block: &mut Block, mut homes: Homes) {
+    let mut moved = FxHashMap::<usize, Vec<Inst>>::default();
     block.yields.iter().for_each(|&value| homes.note(value, None));
     let mut kept = Vec::new();
     for (place, inst) in std::mem::take(&mut block.insts).into_iter().enumerate().rev() {
@@ -50,11 +51,18 @@ fn sink(program: &Program, block: &mut Block) {
             Inst::If(branch) => {
                 branch.then.insts.splice(..0, moved.remove(&place).into_iter().flatten().rev());
                 deeper(|| {
-                    [&mut branch.then, &mut branch.otherwise].into_iter().for_each(|arm| sink(program, arm))
+                    [&mut branch.then, &mut branch.otherwise]
+                        .into_iter()
+                        .for_each(|arm| sink(program, arm, Homes::default()))
                 });
             }
-            // The body may use any value of the head.
-            Inst::Loop(repeat) => deeper(|| sink(program, &mut repeat.body)),
+            Inst::Loop(repeat) => deeper(|| {
+                let mut later = Homes::default();
+                later.note(repeat.cond, None);
+                later.note_all(program, &repeat.body, None);
+                sink(program, &mut repeat.head, later);
+                sink(program, &mut repeat.body, Homes::default());
+            }),
             Inst::Let(_) | Inst::Do(..) | Inst::Scope(..) | Inst::Tile(..) => {}
         }
         block.insts.push(inst);

@@ -3,6 +3,7 @@
 mod accumulate;
 mod assume;
 mod batch;
+mod bits;
 mod bounds;
 mod breaks;
 mod coalesce;
@@ -37,6 +38,7 @@ mod widen;
 pub use accumulate::accumulate_in_registers;
 pub use assume::assume;
 pub use batch::batch_loads;
+pub use bits::count_bits;
 pub use bounds::cheapen_checks;
 pub use breaks::fold_breaks;
 pub use coalesce::coalesce;

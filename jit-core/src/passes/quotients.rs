@@ -6,14 +6,21 @@ use crate::ir::{Copier, Expr, Inst, MathFn, Mode, Op, Program, Rewrite, Scalar, 
 /// For operands of this many bits, a quotient is never rounded to the next integer.
 const BITS: i64 = 52;
 
-/// A divisor that all lanes share is left alone, as most of its work is done once.
+/// A divisor that all lanes and passes share is left alone, as most of its work is done once.
 pub fn divide_as_floats(program: &Program, axis: u8) -> Program {
-    Divider { cx: Copier::new(program, Mode::Moving), variance: Variance::new(program, axis) }.run()
+    Divider {
+        cx: Copier::new(program, Mode::Moving),
+        variance: Variance::new(program, axis),
+        loop_level: None,
+    }
+    .run()
 }
 
 struct Divider<'a> {
     cx: Copier<'a>,
     variance: Variance,
+    /// The level of the block that holds the innermost loop.
+    loop_level: Option<usize>,
 }
 
 impl<'a> Rewrite<'a> for Divider<'a> {
@@ -26,19 +33,27 @@ impl<'a> Rewrite<'a> for Divider<'a> {
                 let result = self.divide(expr.op, operands);
                 self.cx.bind(value, result);
             }
+            Inst::Loop(_) => {
+                let outer = self.loop_level.replace(self.cx.b.level());
+                self.copy(inst);
+                self.loop_level = outer;
+            }
             _ => self.copy(inst),
         }
     }
 }
 
 impl Divider<'_> {
-    fn division(&self, value: Value) -> Option<Expr> {
+    fn division(&mut self, value: Value) -> Option<Expr> {
         let old = self.cx.old;
-        old.expr(value).filter(|expr| {
+        let expr = old.expr(value).filter(|expr| {
             matches!(expr.op, Op::FloorDiv | Op::FloorMod | Op::UDiv | Op::URem)
                 && old.ty(value).scalar == Scalar::I64
-                && self.variance.stride(expr.args[1]) != Some(0)
-        })
+                && self.variance.stride(value) != Some(0)
+        })?;
+        let divisor = self.cx.value(expr.args[1]);
+        let changes = self.loop_level.is_some_and(|level| self.cx.b.depth(divisor) > level);
+        (changes || self.variance.stride(expr.args[1]) != Some(0)).then_some(expr)
     }
 
     fn divide(&mut self, op: Op, operands: [Value; 2]) -> Value {

@@ -2,7 +2,7 @@
 
 use crate::Space;
 use crate::analysis::trip_count;
-use crate::ir::{Copier, Effect, Inst, Loop, Mode, Program, Rewrite, copier_field};
+use crate::ir::{Copier, Effect, Expr, Inst, Loop, Mode, Op, Program, Rewrite, copier_field};
 
 /// The most instructions that one loop may become.
 const BUDGET: usize = 256;
@@ -62,7 +62,16 @@ impl Unroller<'_> {
         let is_private = |effect: &Effect| {
             effect.access().is_some_and(|access| old.memory(access.mem).space == Space::Private)
         };
-        let (private, size) = (inst.any_effect(is_private), repeat.head.size() + repeat.body.size() + 1);
+        let (private, mut size) = (inst.any_effect(is_private), repeat.head.size() + repeat.body.size() + 1);
+        // A math function may yet be written out.
+        repeat.body.walk(&mut |inner| {
+            if let Inst::Let(value) = *inner
+                && let Some(Expr { op: op @ Op::Math(function), .. }) = old.expr(value)
+                && !function.is_instruction()
+            {
+                size += op.cost();
+            }
+        });
         let nested = repeat.body.has_loop();
         // Around another loop, unrolling only pays by making that one's bounds or indices constant.
         let budget = match (private, nested) {

@@ -1,9 +1,10 @@
 //! Guesses how long a tile takes.
 
 use crate::Space;
-use crate::analysis::{Reduction, Variance};
+use crate::analysis::{self, Reduction, Variance};
 use crate::ir::{
-    Access, AtomicOp, Block, Effect, Inst, MAX_INTERLEAVE, Memory, Op, Origin, Program, Scalar, Value, deeper,
+    Access, AtomicOp, Block, Effect, Inst, Loop, MAX_INTERLEAVE, Memory, Op, Origin, Program, Scalar, Value,
+    deeper,
 };
 use crate::passes::{self, Tiling};
 use crate::pipeline::Cpu;
@@ -14,10 +15,23 @@ const TRIPS: f64 = 64.0;
 const GATHERED_LANE: f64 = 3.0;
 /// The same where the lanes are evenly spaced, and so can often be read in chunks.
 const STRIDED_LANE: f64 = 1.0;
+/// The wait in each pass of a loop that must finish one load to know the address of the next.
+const CHASE: f64 = 60.0;
+/// Each lane of an atomic operation is taken out of its vectors.
+const ATOMIC_LANE: f64 = 6.0;
+
 /// In additions. `copied` are the arrays whose atomics go to the thread's own copy.
 pub fn time(program: &Program, tiling: &Tiling, cpu: Cpu, copied: &[Reduction]) -> f64 {
     let variance = &Variance::hopeful(program, tiling.lane_axis());
-    Estimate { program, variance, lanes: tiling.lanes.into(), cpu, copied, diverged: false }
+    let (addresses, mut loaded) =
+        (&analysis::addresses(program, |_| true), vec![false; program.memories.len()]);
+    program.body.walk(&mut |inst| {
+        if let Inst::Do(_, Effect::Load(access)) = inst {
+            loaded[access.mem.index()] = true;
+        }
+    });
+    let lanes = tiling.lanes.into();
+    Estimate { program, variance, lanes, cpu, copied, addresses, loaded: &loaded, diverged: false }
         .block(&program.body)
 }
 
@@ -28,6 +42,10 @@ struct Estimate<'a> {
     lanes: f64,
     cpu: Cpu,
     copied: &'a [Reduction],
+    /// By value, whether an index is computed from it.
+    addresses: &'a [bool],
+    /// By memory.
+    loaded: &'a [bool],
     /// Inside a loop that items leave at different times.
     diverged: bool,
 }
@@ -61,7 +79,7 @@ impl Estimate<'_> {
                         one + 2.0 * self.lanes.log2()
                     }
                     Some(1) if own => one,
-                    _ => self.lanes * (one + 6.0),
+                    _ => self.lanes * (one + ATOMIC_LANE),
                 }
             }
             Inst::Do(_, effect) => effect
@@ -77,11 +95,23 @@ impl Estimate<'_> {
             // A vector goes round as often as its slowest item.
             Inst::Loop(repeat) if self.varies(repeat.cond) => {
                 let masked = Self { diverged: true, ..*self };
-                2.0 * TRIPS * (1.0 + masked.block(&repeat.head) + masked.block(&repeat.body))
+                2.0 * TRIPS * (self.pass(repeat) + masked.block(&repeat.head) + masked.block(&repeat.body))
             }
-            Inst::Loop(_) => (1.0 + inner()) * TRIPS,
+            Inst::Loop(repeat) => (self.pass(repeat) + inner()) * TRIPS,
             Inst::Scope(..) | Inst::Tile(..) => inner(),
         }
+    }
+
+    /// What a pass costs besides its instructions.
+    fn pass(&self, repeat: &Loop) -> f64 {
+        let chases = |(&param, &next): (&Value, &Value)| {
+            let steps = self.program.operands_of(next, Op::Add).is_some_and(|operands| {
+                operands[..2].contains(&param)
+                    && operands[..2].iter().any(|&step| self.variance.is_uniform(step))
+            });
+            self.addresses[param.index()] && !self.variance.is_uniform(param) && !steps
+        };
+        if repeat.params.iter().zip(&repeat.body.yields).any(chases) { CHASE } else { 1.0 }
     }
 
     fn access(&self, access: &Access, stores: bool) -> f64 {
@@ -99,7 +129,11 @@ impl Estimate<'_> {
                 // Processors gather only whole words.
                 let is_small = matches!(origin, Origin::Argument { ty, .. } if ty.dtype.size() < 4);
                 let is_slow = is_small || (stores && !private);
+                // A gather cannot take its values from a scatter that is still on its way to the cache.
+                let stalls = stores && space == Space::Global && self.loaded[access.mem.index()];
                 GATHERED_LANE
+                    * if self.diverged { 1.5 } else { 1.0 }
+                    * if stalls { 3.0 } else { 1.0 }
                     * self.lanes
                     * if is_slow { 1.5 } else { 1.0 }
                     * if self.cpu.has_masks() { 1.0 } else { 2.0 }

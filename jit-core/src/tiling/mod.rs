@@ -94,6 +94,11 @@ impl Cpu {
         self.lanes >= 16
     }
 
+    /// Whether it is as able as AVX2, which comes with a fused multiply-add.
+    pub(crate) fn fuses(self) -> bool {
+        self.lanes >= 8
+    }
+
     /// One register of the type that most of the work is in.
     fn lanes_of_work(self, program: &Program) -> u8 {
         if is_mostly_wide(program) { self.lanes / 2 } else { self.lanes }

@@ -1,9 +1,11 @@
 //! Chooses how many vectors a tile has, and which of their masks are worth a second copy of the code.
 
 use super::extent;
-use crate::analysis::{self, Variance};
+use crate::analysis::{self, Sum, Variance};
 use crate::facts::{Facts, Flag, TILE_MULTIPLE};
-use crate::ir::{Access, Block, Effect, Inst, Loop, MAX_INTERLEAVE, Program, Scalar, Type, Value, deeper};
+use crate::ir::{
+    Access, Block, Effect, Inst, Loop, MAX_INTERLEAVE, Mem, Program, Scalar, Type, Value, deeper,
+};
 use crate::passes::{Tiling, Unmask};
 use crate::pipeline::Cpu;
 use crate::{ItemType, Space, Specialisation};
@@ -90,17 +92,19 @@ pub fn choose_rows(
             // A transposition: neighbouring rows fill the cache lines that each lane touches.
             grow(&mut tiling, axis, 16);
             return tiling;
-        } else if survey.looped_loads.iter().any(|access| across.stride(access.index) == Some(0)) {
+        } else if survey.costly_loads().any(|access| across.stride(access.index) == Some(0)) {
             // The rows share what they load, as in a matrix product.
             grow(&mut tiling, axis, 4);
             break;
         }
     }
     // Independent vectors hide latency, unless each lane is a stream that the processor must follow.
-    if (carried > 0 || !survey.looped_loads.is_empty()) && !survey.strided.iter().any(|(_, looped)| *looped) {
+    let overlaps =
+        (carried > 0 || !survey.looped_loads.is_empty()) && !survey.strided.iter().any(|(_, looped)| *looped);
+    if overlaps || survey.rereads() {
         grow(&mut tiling, lane_axis, 4);
     } else if carried == 0 && survey.float_cost > LONG_CHAIN && facts.has(Flag::Large) {
-        grow(&mut tiling, lane_axis, 2);
+        grow(&mut tiling, lane_axis, if cpu.has_masks() { 4 } else { 2 });
     }
     tiling
 }
@@ -142,6 +146,9 @@ struct Survey {
     strided: Vec<(Access, bool)>,
     /// The vector loads from global memory that are in loops.
     looped_loads: Vec<Access>,
+    /// The other loads and stores of whole vectors.
+    loads: Vec<(Mem, Sum)>,
+    stores: Vec<(Mem, Sum)>,
 }
 
 impl Survey {
@@ -149,6 +156,20 @@ impl Survey {
         let mut survey = Self { size: 1, ..Self::default() };
         survey.block(program, &Variance::hopeful(program, axis), &program.body, false);
         survey
+    }
+
+    fn costly_loads(&self) -> impl Iterator<Item = &Access> {
+        self.looped_loads.iter().chain(self.strided.iter().map(|(access, _)| access))
+    }
+
+    /// Whether a vector loads part of what the one before it stored, which must first reach the cache.
+    fn rereads(&self) -> bool {
+        self.loads.iter().any(|(mem, read)| {
+            let is_ahead = |(other, written): &(Mem, Sum)| {
+                mem == other && read.terms == written.terms && read.constant < written.constant
+            };
+            self.stores.iter().any(is_ahead)
+        })
     }
 
     fn block(&mut self, program: &Program, variance: &Variance, block: &Block, looped: bool) {
@@ -172,6 +193,10 @@ impl Survey {
                     && variance.is_affine(access.index)
                 {
                     self.strided.push((*access, looped));
+                }
+                if stride == Some(1) && !looped && self.size <= ROWS_BUDGET {
+                    let list = if result.is_some() { &mut self.loads } else { &mut self.stores };
+                    list.push((access.mem, Sum::of(program, access.index)));
                 }
                 self.looped_loads
                     .extend((looped && result.is_some() && stride != Some(0)).then_some(*access));

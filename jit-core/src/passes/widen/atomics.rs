@@ -38,7 +38,46 @@ impl Widener<'_> {
                 ty.map(|ty| ty.scalar.times(lanes)),
             );
         }
+        if ty.is_none() && self.is_own(access) && self.spare_lanes >= lanes {
+            self.spare_lanes -= lanes;
+            self.written_out(effect, access.guard, row, mask);
+            return None;
+        }
         self.lane_by_lane(effect, access.guard, ty, row, mask)
+    }
+
+    /// [`Self::lane_by_lane`] without its loop when every lane is on, as a lane with a constant number is cheaper to reach.
+    fn written_out(&mut self, effect: &Effect, guard: Value, row: usize, mask: Value) {
+        let (lanes, mask) = (self.tiling.lanes, self.spread(mask));
+        let on = self.cx.b.emit(Op::MaskBits, &[mask], Scalar::I64);
+        let full = self.cx.b.with_constant(Op::Eq, on, (u64::MAX >> (64 - lanes)) as i64);
+        let [then, otherwise] = [true, false].map(|full| {
+            self.cx.b.open();
+            self.cx.b.seal();
+            if full {
+                for lane in 0..lanes {
+                    let lane = self.cx.b.i64(lane.into());
+                    self.for_lane(effect, guard, None, row, lane);
+                }
+            } else {
+                self.lane_by_lane(effect, guard, None, row, mask);
+            }
+            self.cx.b.close(Vec::new())
+        });
+        self.cx.b.branch(full, then, otherwise);
+    }
+
+    fn for_lane(
+        &mut self,
+        effect: &Effect,
+        guard: Value,
+        ty: Option<Type>,
+        row: usize,
+        lane: Value,
+    ) -> Option<Value> {
+        let yes = self.cx.b.bool(true);
+        let effect = effect.mapped(|old| if old == guard { yes } else { self.lane(old, row, lane) });
+        self.update(effect, ty)
     }
 
     /// An integer operand in the running lanes, and its sum up to and including each lane.
@@ -88,11 +127,9 @@ impl Widener<'_> {
         let params = b.open_loop(&inits);
         let more = b.with_constant(Op::Ne, params[0], 0);
         b.open_body(more);
-        let (lane, yes, below) =
-            (b.unary(Op::TrailingZeros, params[0]), b.bool(true), b.with_constant(Op::Sub, params[0], 1));
+        let (lane, below) = (b.unary(Op::TrailingZeros, params[0]), b.with_constant(Op::Sub, params[0], 1));
         let mut nexts = vec![b.and(params[0], below)];
-        let effect = effect.mapped(|old| if old == guard { yes } else { self.lane(old, row, lane) });
-        if let Some(old) = self.update(effect, ty) {
+        if let Some(old) = self.for_lane(effect, guard, ty, row, lane) {
             let lane = self.cx.b.cast(Op::Trunc, lane, Scalar::I32);
             let (lane, old) = (self.spread(lane), self.spread(old));
             let iota = self.cx.b.emit(Op::Iota, &[], Scalar::I32.times(lanes));

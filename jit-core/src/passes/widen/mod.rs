@@ -30,6 +30,7 @@ pub fn widen(program: &Program, tiling: &Tiling, item: ItemType) -> Program {
         rows: vec![None; program.values.len()],
         mask: Mask::default(),
         in_range: (Rows::new(), Value(0)),
+        spare_lanes: 64,
     }
     .run()
 }
@@ -58,6 +59,8 @@ struct Widener<'a> {
     mask: Mask,
     /// The items of the tile that lie within the range, and whether any does not.
     in_range: (Rows, Value),
+    /// How many more lanes of atomic operations may be written out one by one.
+    spare_lanes: u8,
 }
 
 impl<'a> Rewrite<'a> for Widener<'a> {
